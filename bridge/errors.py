@@ -1,0 +1,66 @@
+"""Every error that we expect, each with its cause and the way out."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class BridgeError(Exception):
+    """Base class. `cause` and `remedy` are one line each, and hold no secret."""
+
+    exit_status = 1
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.cause = " ".join(cause.splitlines())
+        self.remedy = " ".join(remedy.splitlines())
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n{self.remedy}".strip()
+
+
+class UsageError(BridgeError):
+    """An option or the config file is wrong."""
+
+    exit_status = 2
+
+
+class Refused(BridgeError):
+    """The table is valid, but an engine would misread it. What was published stays published."""
+
+    exit_status = 3
+
+
+class LogError(BridgeError):
+    """There is no Delta table here, or it is damaged."""
+
+
+class StorageError(BridgeError):
+    """The store could not be read or written."""
+
+
+class CatalogError(BridgeError):
+    """The catalog or engine could not be reached, or the name belongs to someone else."""
+
+
+class PostCommitError(BridgeError):
+    """The write succeeded and the sync after it did not. Do not repeat the write."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    choices = sorted(known)
+    nearest = get_close_matches(word.lower(), choices, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
+
+
+@contextmanager
+def extra(name: str) -> Iterator[None]:
+    """Wrap the import of an optional dependency, so that its absence names the install command."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise BridgeError(
+            f"This needs the {name!r} extra ({error.name} is not installed).",
+            f"In a checkout of Delta Bridge, run: pip install '.[{name}]'",
+        ) from error

@@ -1,0 +1,1 @@
+"""Files behind one small protocol: local disk, S3 and fsspec."""

@@ -1,0 +1,71 @@
+"""AWS settings: `storage_options` first, then the standard chain."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from bridge.errors import BridgeError, UsageError, did_you_mean
+
+NO_CREDENTIALS = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run with a role."
+
+_KEYS = {
+    "access_key_id", "secret_access_key", "session_token", "region", "endpoint", "glue_endpoint", "profile",
+    "skip_signature", "request_payer", "virtual_hosted_style_request", "server_side_encryption", "sse_kms_key_id",
+}  # fmt: skip
+# People pass us the options that they already have for deltalake, boto3 or s3fs.
+_SPELLINGS = {
+    "key": "access_key_id", "secret": "secret_access_key", "token": "session_token", "endpoint_url": "endpoint",
+    "default_region": "region", "region_name": "region", "profile_name": "profile", "anon": "skip_signature",
+}  # fmt: skip
+_WRITERS_ONLY = {"allow_http", "conditional_put", "copy_if_not_exists", "s3_allow_unsafe_rename", "s3_locking_provider"}
+
+
+def aws_settings(storage_options: Mapping[str, Any]) -> dict[str, str]:
+    settings = {}
+    for typed, value in storage_options.items():
+        key = typed.lower().removeprefix("aws_")
+        key = _SPELLINGS.get(key, key)
+        if key not in _KEYS | _WRITERS_ONLY:
+            raise UsageError(f"Unknown S3 storage option {typed!r}.", did_you_mean(key, _KEYS))
+        if key in _KEYS and value is not None:
+            settings[key] = str(value)
+    if region := settings.get("region") or os.getenv("AWS_REGION") or os.getenv("AWS_DEFAULT_REGION"):
+        settings["region"] = region
+    return settings
+
+
+def aws_session(settings: Mapping[str, str]) -> Any:
+    import boto3
+
+    return boto3.Session(
+        aws_access_key_id=settings.get("access_key_id"),
+        aws_secret_access_key=settings.get("secret_access_key"),
+        aws_session_token=settings.get("session_token"),
+        region_name=settings.get("region"),
+        profile_name=settings.get("profile"),
+    )
+
+
+def aws_client(service: str, settings: Mapping[str, str]) -> Any:
+    from botocore.config import Config
+
+    attempts = int(os.getenv("AWS_MAX_ATTEMPTS", "8"))
+    config = Config(retries={"mode": "standard", "total_max_attempts": attempts}, connect_timeout=10)
+    return aws_session(settings).client(service, endpoint_url=settings.get(f"{service}_endpoint"), config=config)
+
+
+@contextmanager
+def aws_errors(kind: type[BridgeError], doing: str) -> Iterator[None]:
+    from botocore import exceptions
+
+    try:
+        yield
+    except exceptions.NoCredentialsError as error:
+        raise kind(f"Cannot {doing}: no AWS credentials were found.", NO_CREDENTIALS) from error
+    except exceptions.NoRegionError as error:
+        raise kind(f"Cannot {doing}: no AWS region is set.", "Set AWS_REGION.") from error
+    except (exceptions.BotoCoreError, exceptions.ClientError) as error:
+        # Some replies go on to quote the signed request, session token included.
+        cause = str(error).splitlines()[0]
+        raise kind(f"Cannot {doing}: {cause}", "Check the credentials, their policy and the region.") from None

@@ -1,0 +1,136 @@
+"""A folder on any fsspec filesystem. None has conditional writes, so `expect` is checked just before."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from typing import IO, Any
+
+import fsspec
+
+from bridge.errors import BridgeError, StorageError
+from bridge.storage.location import Location
+from bridge.storage.store import ABSENT, SCRATCH, Blob, Conflict, Content, Entry
+
+# fsspec has no common names for these.
+_TIME_KEYS = ("mtime", "LastModified", "last_modified", "updated", "modificationTime", "created")
+_TAG_KEYS = ("ETag", "etag", "generation", *_TIME_KEYS)
+
+
+class FilesystemStore:
+    def __init__(self, root: Location, storage_options: Mapping[str, Any]) -> None:
+        self.root = root
+        self._secrets = [value for value in storage_options.values() if isinstance(value, str) and len(value) > 3]
+        self._base = ""
+        with self._doing("reach", ""):
+            self._fs = storage_options.get("filesystem") or fsspec.url_to_fs(str(root), **storage_options)[0]
+            self._base = self._fs._strip_protocol(str(root)).rstrip("/")
+        # The asynchronous filesystems are the object stores; others may share one connection.
+        self.workers = 32 if self._fs.async_impl else 1
+
+    def read(self, key: str) -> Blob | None:
+        if entry := self.stat(key):
+            with self._doing("read", key) as path, suppress(FileNotFoundError):
+                return Blob(self._fs.cat_file(path), entry.tag)
+        return None
+
+    def stat(self, key: str) -> Entry | None:
+        with self._doing("read", key) as path, suppress(FileNotFoundError):
+            self._fs.invalidate_cache()
+            return _entry(key, self._fs.info(path))
+        return None
+
+    def holds(self, entry: Entry, content: Content) -> bool:
+        return entry.size == len(content) and (blob := self.read(entry.key)) is not None and blob.data == bytes(content)
+
+    def files(self, folder: str, after: str = "", before: str = "\U0010ffff") -> list[Entry]:
+        return [
+            _entry(f"{folder}/{name}".lstrip("/"), info)
+            for name, info in self._scan(folder)
+            if info["type"] == "file" and after < name < before
+        ]
+
+    def folders(self, folder: str) -> list[str]:
+        return [name for name, info in self._scan(folder) if info["type"] == "directory"]
+
+    def walk(self, folder: str) -> list[Entry]:
+        with self._doing("list", folder) as path:
+            self._fs.invalidate_cache()
+            found = self._fs.find(path, detail=True)
+        return [_entry(name[len(self._base) + 1 :], info) for name, info in found.items() if name != path]
+
+    @contextmanager
+    def open(self, key: str) -> Iterator[IO[bytes]]:
+        with self._doing("read", key) as path:
+            file = self._fs.open(path, "rb")
+        with file:
+            yield file
+
+    def write(self, key: str, content: Content, expect: str | None = None) -> str:
+        if expect is not None and expect != self._tag(key):
+            raise Conflict(f"{self.root.child(key)} changed while we worked.")
+        if self._fs.async_impl:
+            with self._doing("write", key) as path:
+                self._fs.pipe_file(path, bytes(content))
+        else:
+            with self.create(key) as file:
+                file.write(content)
+        return self._tag(key)
+
+    @contextmanager
+    def create(self, key: str) -> Iterator[IO[bytes]]:
+        temporary = f"{self._base}/{SCRATCH}/{os.urandom(12).hex()}.tmp"
+        with self._doing("write", key) as path:
+            self._fs.makedirs(os.path.dirname(temporary), exist_ok=True)
+            try:
+                with self._fs.open(temporary, "wb") as file:
+                    yield file
+                self._fs.makedirs(os.path.dirname(path), exist_ok=True)
+                self._fs.mv(temporary, path)
+            except BaseException:
+                with suppress(Exception):
+                    self._fs.rm_file(temporary)
+                raise
+
+    def delete(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            with self._doing("delete", key) as path, suppress(FileNotFoundError):
+                self._fs.rm_file(path)
+
+    @contextmanager
+    def lock(self) -> Iterator[bool]:
+        yield False
+
+    def _tag(self, key: str) -> str:
+        return entry.tag if (entry := self.stat(key)) else ABSENT
+
+    def _scan(self, folder: str) -> list[tuple[str, Any]]:
+        with self._doing("list", folder) as path, suppress(FileNotFoundError):
+            self._fs.invalidate_cache()
+            by_name = {info["name"].rstrip("/").rpartition("/")[2]: info for info in self._fs.ls(path, detail=True)}
+            return sorted(by_name.items())
+        return []
+
+    @contextmanager
+    def _doing(self, verb: str, key: str) -> Iterator[str]:
+        try:
+            yield f"{self._base}/{key}".rstrip("/")
+        except BridgeError:
+            raise
+        except Exception as error:  # Each filesystem raises its own library's errors.
+            cause = str(error).partition("\n")[0]
+            for secret in self._secrets:
+                cause = cause.replace(secret, "***")
+            raise StorageError(f"Cannot {verb} {self.root.child(key)}: {type(error).__name__}: {cause}") from None
+
+
+def _entry(key: str, info: Mapping[str, Any]) -> Entry:
+    modified = _first(info, _TIME_KEYS)
+    if isinstance(modified, str):
+        modified = datetime.fromisoformat(modified).timestamp()
+    return Entry(key, info["size"], modified, f"{info['size']}-{_first(info, _TAG_KEYS)}")
+
+
+def _first(info: Mapping[str, Any], keys: Sequence[str]) -> Any:
+    value = next((info[key] for key in keys if info.get(key)), 0.0)
+    return value.timestamp() if isinstance(value, datetime) else value

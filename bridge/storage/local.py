@@ -1,0 +1,130 @@
+"""A folder on a local or mounted disk."""
+
+import errno
+import fcntl
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from bridge.errors import StorageError
+from bridge.parallel import CORES
+from bridge.storage.location import Location
+from bridge.storage.store import ABSENT, OWN_FOLDER, SCRATCH, Blob, Conflict, Content, Entry
+
+_MISSING = (FileNotFoundError, NotADirectoryError)
+_READ_ONLY = "Check the permissions, or pass --output with a folder that you can write to."
+_REMEDIES = {errno.ENOSPC: "Free some space and run again.", errno.EACCES: _READ_ONLY, errno.EROFS: _READ_ONLY}
+
+
+class LocalStore:
+    workers = CORES
+
+    def __init__(self, root: Location) -> None:
+        self.root = root
+
+    def read(self, key: str) -> Blob | None:
+        with self._doing("read", key) as path, suppress(*_MISSING), open(path, "rb", buffering=0) as file:
+            return Blob(file.read(), _entry(key, os.fstat(file.fileno())).tag)
+        return None
+
+    def stat(self, key: str) -> Entry | None:
+        with self._doing("read", key) as path, suppress(*_MISSING):
+            return _entry(key, os.stat(path))
+        return None
+
+    def holds(self, entry: Entry, content: Content) -> bool:
+        return entry.size == len(content) and (blob := self.read(entry.key)) is not None and blob.data == bytes(content)
+
+    def files(self, folder: str, after: str = "", before: str = "\U0010ffff") -> list[Entry]:
+        names = sorted(item.name for item in self._scan(folder) if after < item.name < before and not item.is_dir())
+        return [entry for name in names if (entry := self.stat(os.path.join(folder, name)))]
+
+    def folders(self, folder: str) -> list[str]:
+        return sorted(item.name for item in self._scan(folder) if item.is_dir())
+
+    def walk(self, folder: str) -> list[Entry]:
+        found = []
+        for item in self._scan(folder):
+            key = os.path.join(folder, item.name)
+            # A link may lead out of our folders, to files that we must never count as ours to delete.
+            if item.is_dir(follow_symlinks=False):
+                found += self.walk(key)
+            elif entry := self.stat(key):
+                found.append(entry)
+        return found
+
+    @contextmanager
+    def open(self, key: str) -> Iterator[IO[bytes]]:
+        with self._doing("read", key) as path:
+            file = open(path, "rb", buffering=0)  # noqa: SIM115 (errors in the caller's block are not ours)
+        with file:
+            yield file
+
+    def write(self, key: str, content: Content, expect: str | None = None) -> str:
+        # Check and rename are two steps; `lock` keeps other publishers out from between them.
+        if expect is not None and expect != (entry.tag if (entry := self.stat(key)) else ABSENT):
+            raise Conflict(f"{self.root.child(key)} changed while we worked.")
+        with self.create(key) as file:
+            file.write(content)
+            file.flush()
+            return _entry(key, os.fstat(file.fileno())).tag
+
+    @contextmanager
+    def create(self, key: str) -> Iterator[IO[bytes]]:
+        scratch = f"{self.root.path}/{SCRATCH}"
+        temporary = f"{scratch}/{os.urandom(12).hex()}.tmp"
+        with self._doing("write", key) as path:
+            _make_folder(scratch)
+            try:
+                with open(temporary, "xb") as file:
+                    yield file
+                _make_folder(os.path.dirname(path))
+                os.replace(temporary, path)
+            except BaseException:
+                with suppress(OSError):
+                    os.unlink(temporary)
+                raise
+
+    def delete(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            with self._doing("delete", key) as path, suppress(*_MISSING):
+                os.unlink(path)
+            with suppress(OSError):  # Empty folders go too, as on an object store; the top one stays.
+                folder = os.path.dirname(key)
+                while "/" in folder:
+                    os.rmdir(f"{self.root.path}/{folder}")
+                    folder = os.path.dirname(folder)
+
+    @contextmanager
+    def lock(self) -> Iterator[bool]:
+        with self._doing("write", f"{OWN_FOLDER}/lock") as path:
+            _make_folder(os.path.dirname(path))
+            file = open(path, "ab")  # noqa: SIM115 (errors in the caller's block are not ours)
+            fcntl.flock(file, fcntl.LOCK_EX)
+        with file:
+            self.delete([entry.key for entry in self.files(SCRATCH) if entry.key.endswith(".tmp")])
+            yield True
+
+    def _scan(self, folder: str) -> list[os.DirEntry[str]]:
+        with self._doing("list", folder) as path, suppress(*_MISSING):
+            return list(os.scandir(path))
+        return []
+
+    @contextmanager
+    def _doing(self, verb: str, key: str) -> Iterator[str]:
+        path = f"{self.root.path}/{key}"
+        try:
+            yield path
+        except OSError as error:
+            remedy = _REMEDIES.get(error.errno or 0, "")
+            raise StorageError(f"Cannot {verb} {path}: {error.strerror or error}.", remedy) from error
+
+
+def _entry(key: str, stat: os.stat_result) -> Entry:
+    return Entry(key, stat.st_size, stat.st_mtime, f"{stat.st_ino}-{stat.st_mtime_ns}-{stat.st_size}")
+
+
+def _make_folder(path: str) -> None:
+    if not os.path.isdir(path):
+        os.makedirs(path, exist_ok=True)

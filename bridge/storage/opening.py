@@ -1,0 +1,26 @@
+"""The store for a location. A back end is imported only when it is used."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bridge.storage.local import LocalStore
+from bridge.storage.location import Location
+from bridge.storage.store import Store
+
+
+def open_store(root: Location, storage_options: Mapping[str, Any]) -> Store:
+    if root.scheme == "file":
+        return LocalStore(root)
+    if root.scheme == "s3" and "filesystem" not in storage_options:
+        from bridge.storage.s3 import S3Store
+
+        return S3Store(root, storage_options)
+
+    from bridge.storage.filesystem import FilesystemStore
+
+    return FilesystemStore(root, storage_options)
+
+
+def open_file(file: Location, storage_options: Mapping[str, Any]) -> tuple[Store, str]:
+    """A store that holds one file, and the file's key in it."""
+    return open_store(file.parent(), storage_options), file.name()

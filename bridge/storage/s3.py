@@ -1,0 +1,227 @@
+"""A prefix in an S3 bucket."""
+
+import hashlib
+import io
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import IO, Any, cast
+
+import obstore.store
+from obstore import exceptions
+
+from bridge.errors import StorageError
+from bridge.storage.aws import NO_CREDENTIALS, aws_errors, aws_session, aws_settings
+from bridge.storage.location import Location
+from bridge.storage.store import ABSENT, Blob, Conflict, Content, Entry
+
+_REGION = "The bucket is in another region: set AWS_REGION to the bucket's."
+_EXPIRED = "The credentials have expired: renew them."
+_REMEDIES = {
+    "NoSuchBucket": "Check the bucket's name, and AWS_ENDPOINT_URL if you set one.",
+    "AccessDenied": "These credentials lack the permission. Grant it, or publish elsewhere with --output.",
+    "InvalidAccessKeyId": "Check the access key.",
+    "SignatureDoesNotMatch": "Check the secret key.",
+    "ExpiredToken": _EXPIRED,
+    "TokenRefreshRequired": _EXPIRED,
+    "InvalidToken": "Check the session token.",
+    "AuthorizationHeaderMalformed": _REGION,
+    "PermanentRedirect": _REGION,
+    "SlowDown": "S3 is throttling requests. Run again.",
+}
+_RETRIES = {
+    "max_retries": 8,
+    "retry_timeout": timedelta(seconds=15),
+    "backoff": {"init_backoff": timedelta(milliseconds=50), "max_backoff": timedelta(seconds=2), "base": 2},
+}
+_connecting = threading.Lock()
+
+
+class S3Store:
+    workers = 64
+
+    def __init__(self, root: Location, storage_options: Mapping[str, Any]) -> None:
+        self.root = root
+        self._prefix = f"{root.path}/"[1:]
+        settings = frozenset(aws_settings(storage_options).items())
+        environment = frozenset((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
+        with _connecting, self._doing("reach", ""):
+            self._bucket = _connect(root.host, settings, environment)
+
+    def read(self, key: str) -> Blob | None:
+        with self._doing("read", key) as path:
+            try:
+                reply = self._bucket.get(path)
+            except FileNotFoundError as error:
+                if "NoSuchBucket" in str(error):
+                    raise
+                return None
+            tag = _tag(reply.meta)
+            return Blob(bytes(reply.bytes()), tag)
+
+    def stat(self, key: str) -> Entry | None:
+        with self._doing("read", key) as path, suppress(FileNotFoundError):
+            return self._entry(self._bucket.head(path))
+        return None
+
+    def holds(self, entry: Entry, content: Content) -> bool:
+        if entry.size != len(content):
+            return False
+        if entry.tag == hashlib.md5(content, usedforsecurity=False).hexdigest():
+            return True
+        # Under KMS encryption the ETag is no MD5.
+        return (blob := self.read(entry.key)) is not None and blob.data == bytes(content)
+
+    def files(self, folder: str, after: str = "", before: str = "\U0010ffff") -> list[Entry]:
+        found: list[Entry] = []
+        with self._doing("list", folder) as path:
+            start = f"{path}/" if path else ""
+            for page in self._bucket.list(path, offset=start + after if after else None, chunk_size=1000):
+                for meta in page:
+                    name = meta["path"][len(start) :]
+                    if name >= before:
+                        return found
+                    if name and "/" not in name:
+                        found.append(self._entry(meta))
+        return found
+
+    def folders(self, folder: str) -> list[str]:
+        with self._doing("list", folder) as path:
+            return [name.rpartition("/")[2] for name in self._bucket.list_with_delimiter(path)["common_prefixes"]]
+
+    def walk(self, folder: str) -> list[Entry]:
+        with self._doing("list", folder) as path:
+            listed = self._bucket.list(path, chunk_size=1000).collect()
+        return [self._entry(meta) for meta in listed if meta["path"] != path]
+
+    @contextmanager
+    def open(self, key: str) -> Iterator[IO[bytes]]:
+        if (entry := self.stat(key)) is None:
+            raise StorageError(f"Cannot read {self.root.child(key)}: No such file.")
+        yield cast(IO[bytes], _RangeReader(self, entry))
+
+    def read_range(self, key: str, start: int, end: int) -> bytes:
+        with self._doing("read", key) as path:
+            return bytes(self._bucket.get_range(path, start=start, end=end))
+
+    def write(self, key: str, content: Content, expect: str | None = None) -> str:
+        mode = "overwrite" if expect is None else "create" if expect == ABSENT else {"e_tag": f'"{expect}"'}
+        with self._doing("write", key) as path:
+            try:
+                return _tag(self._bucket.put(path, bytes(content), mode=mode, use_multipart=False))
+            except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
+                raise Conflict(f"{self.root.child(key)} changed while we worked.") from None
+
+    @contextmanager
+    def create(self, key: str) -> Iterator[IO[bytes]]:
+        from tempfile import TemporaryFile
+
+        # Spooled to disk first, so that a copy that fails half way never starts an upload.
+        with TemporaryFile() as spool:
+            yield spool
+            spool.seek(0)
+            with self._doing("write", key) as path:
+                self._bucket.put(path, spool, chunk_size=16 << 20, max_concurrency=4)
+
+    def delete(self, keys: Sequence[str]) -> None:
+        if keys:
+            with self._doing("delete", keys[0]):
+                self._bucket.delete([self._prefix + key for key in keys])
+
+    @contextmanager
+    def lock(self) -> Iterator[bool]:
+        yield False
+
+    def _entry(self, meta: Mapping[str, Any]) -> Entry:
+        return Entry(meta["path"][len(self._prefix) :], meta["size"], meta["last_modified"].timestamp(), _tag(meta))
+
+    @contextmanager
+    def _doing(self, verb: str, key: str) -> Iterator[str]:
+        try:
+            yield (self._prefix + key).rstrip("/")
+        except (exceptions.BaseError, OSError, ValueError) as error:
+            # Not chained: S3's reply can quote the access key and the session token.
+            cause, remedy = _explain(str(error))
+            raise StorageError(f"Cannot {verb} {self.root.child(key)}: {cause}.", remedy) from None
+
+
+class _RangeReader(io.RawIOBase):
+    """One ranged GET for each read, with no read-ahead: Parquet's reader asks for just what it needs."""
+
+    def __init__(self, store: S3Store, entry: Entry) -> None:
+        self._store, self._entry, self._position = store, entry, 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._entry.size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        start = self._position
+        end = self._entry.size if size < 0 else min(start + size, self._entry.size)
+        self._position = max(start, end)
+        return self._store.read_range(self._entry.key, start, end) if end > start else b""
+
+
+def _tag(meta: Mapping[str, Any]) -> str:
+    return str(meta["e_tag"]).strip('"')
+
+
+def _explain(message: str) -> tuple[str, str]:
+    if code := re.search(r"<Code>(\w+)</Code>", message):
+        return code[1], _REMEDIES.get(code[1], "")
+    if "redirect" in message:
+        return "redirected", _REGION
+    if "403 Forbidden" in message:  # A HEAD request's reply has no body.
+        return "AccessDenied", _REMEDIES["AccessDenied"]
+    return message.partition("\n")[0].partition("<")[0][:300], "Check the endpoint and the network, and run again."
+
+
+@lru_cache(maxsize=64)
+def _connect(bucket: str, given: frozenset[tuple[str, str]], environment: frozenset[tuple[str, str]]) -> Any:
+    """One client for each bucket and set of credentials, however many tables share it."""
+    config: dict[str, Any] = dict(given)
+    variables = dict(environment)
+    endpoint = config.get("endpoint") or variables.get("AWS_ENDPOINT_URL_S3") or variables.get("AWS_ENDPOINT_URL")
+    unsigned = config.get("skip_signature", "").lower() == "true"
+    if "access_key_id" in config:
+        # Through a provider, or a session token in the environment would be sent with these keys.
+        keys = {key: config.pop(key, None) for key in ("access_key_id", "secret_access_key")}
+        keys |= {"token": config.pop("session_token", None), "expires_at": None}
+        config["credential_provider"] = lambda: keys
+    elif not unsigned and ("profile" in config or "AWS_ACCESS_KEY_ID" not in variables or "region" not in config):
+        # Keys and a region in the environment head the standard chain; only the rest is worth boto3's import.
+        with aws_errors(StorageError, f"reach s3://{bucket}"):
+            session = aws_session(config)
+            config["credential_provider"] = _provider(session, bucket)
+            config["region"] = session.region_name or "us-east-1"
+            resolved = session.client("s3").meta.endpoint_url
+            endpoint = endpoint or (None if resolved.endswith(".amazonaws.com") else resolved)
+    for key in ("profile", "glue_endpoint"):
+        config.pop(key, None)
+    if endpoint:
+        config["endpoint"] = endpoint.rstrip("/")
+    # Copies upload in parts of 16 MB, which the default of 30 s would cut off on a slow line.
+    config |= {"client_options": {"allow_http": True, "timeout": timedelta(minutes=2)}, "retry_config": _RETRIES}
+    return obstore.store.S3Store(bucket, **config)
+
+
+def _provider(session: Any, bucket: str) -> Any:
+    if (credentials := session.get_credentials()) is None:
+        raise StorageError(f"Cannot reach s3://{bucket}: no AWS credentials were found.", NO_CREDENTIALS)
+
+    def current() -> dict[str, Any]:
+        keys = credentials.get_frozen_credentials()  # boto3 renews them at least ten minutes before they expire.
+        expiry = datetime.now(UTC) + timedelta(minutes=9)
+        return {
+            "access_key_id": keys.access_key,
+            "secret_access_key": keys.secret_key,
+            "token": keys.token,
+            "expires_at": expiry,
+        }
+
+    current()  # An expired sign-in should fail here, with boto3's words.
+    return current

@@ -1,0 +1,74 @@
+"""What we ask of a place that holds files."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import IO, NamedTuple, Protocol
+
+from bridge.errors import StorageError
+from bridge.storage.location import Location
+
+Content = bytes | memoryview
+
+ABSENT = ""
+"""The tag of a file that does not exist."""
+
+# Trino reads even hidden subfolders of the manifest folder, so all else of ours lives beside it.
+OWN_FOLDER = "_delta_bridge"
+SCRATCH = f"{OWN_FOLDER}/tmp"
+
+
+class Conflict(StorageError):
+    """Someone else wrote first."""
+
+
+class Entry(NamedTuple):
+    """A file in a listing. Its `tag` changes when its content does."""
+
+    key: str
+    size: int
+    modified: float
+    tag: str
+
+
+class Blob(NamedTuple):
+    data: bytes
+    tag: str
+
+
+class Store(Protocol):
+    """The files below `root`, by keys that are taken literally. Every failure is a StorageError."""
+
+    root: Location
+    workers: int
+    """How many calls are worth making at once."""
+
+    def read(self, key: str) -> Blob | None: ...
+
+    def stat(self, key: str) -> Entry | None: ...
+
+    def holds(self, entry: Entry, content: Content) -> bool:
+        """Whether a listed file has exactly this content."""
+
+    def files(self, folder: str, after: str = "", before: str = "\U0010ffff") -> list[Entry]:
+        """The files directly in `folder` whose names lie between the bounds, sorted."""
+
+    def folders(self, folder: str) -> list[str]:
+        """The names of the folders directly in `folder`."""
+
+    def walk(self, folder: str) -> list[Entry]:
+        """The files at any depth below `folder`."""
+
+    def open(self, key: str) -> AbstractContextManager[IO[bytes]]:
+        """A seekable file that fetches only what is read."""
+
+    def write(self, key: str, content: Content, expect: str | None = None) -> str:
+        """Replace a file in one step and return its tag. Raises Conflict unless it has the tag `expect`."""
+
+    def create(self, key: str) -> AbstractContextManager[IO[bytes]]:
+        """Stream a large file. It appears whole when the block ends well, and otherwise not at all."""
+
+    def delete(self, keys: Sequence[str]) -> None:
+        """A file that is already gone is no error."""
+
+    def lock(self) -> AbstractContextManager[bool]:
+        """Wait for a lock that dies with its process. Yields False where the store has none."""
