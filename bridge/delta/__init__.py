@@ -1,0 +1,1 @@
+"""The Delta log, and nothing about engines."""

@@ -1,0 +1,49 @@
+"""When each commit was made, and what it did."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from bridge.delta.changes import read_commits
+from bridge.delta.segment import Listing
+from bridge.errors import Refused
+from bridge.storage.store import Store
+
+
+class Commit(NamedTuple):
+    version: int
+    time: datetime
+    """The in-commit timestamp if there is one, else the time of the commit's file, as the protocol says."""
+    operation: str
+    added: int
+    removed: int
+
+
+def describe_commits(store: Store, listing: Listing, versions: Sequence[int]) -> Iterable[Commit]:
+    commits = read_commits(store, [listing.commits[version] for version in versions])
+    for version, (entry, actions) in zip(versions, commits, strict=True):
+        kinds: Counter[str] = Counter()
+        info = {}
+        for action in actions:
+            kinds.update(kind for kind, body in action.items() if body is not None)
+            if isinstance(action.get("commitInfo"), dict):
+                info = action["commitInfo"]
+        stamp = info.get("inCommitTimestamp")
+        milliseconds = stamp if isinstance(stamp, int) else int(entry.modified * 1000)
+        time = datetime.fromtimestamp(milliseconds / 1000, UTC)
+        yield Commit(version, time, str(info.get("operation") or ""), kinds["add"], kinds["remove"])
+
+
+def version_at(store: Store, listing: Listing, moment: datetime) -> int:
+    """The last version committed at or before `moment`.
+
+    From the newest back, not by halving: after a table is copied, the file times of its early commits can be
+    later than the in-commit timestamps of those that follow.
+    """
+    for commit in describe_commits(store, listing, sorted(listing.commits, reverse=True)):
+        if commit.time <= moment:
+            if commit.version != listing.latest and commit.version + 1 not in listing.commits:
+                break
+            return commit.version
+    raise Refused(f"The log does not reach back to {moment.isoformat()}.", "`history` lists the commits that remain.")

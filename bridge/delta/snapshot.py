@@ -1,0 +1,96 @@
+"""A table at one version."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from bridge.delta.actions import DataFile
+from bridge.delta.changes import Changes, fold_commits
+from bridge.delta.definition import Definition, define
+from bridge.delta.history import version_at
+from bridge.delta.segment import DamagedCheckpoint, Listing, Segment, last_checkpoint_hint, list_log, no_table
+from bridge.errors import Refused, UsageError
+from bridge.storage.store import Store
+
+if TYPE_CHECKING:
+    from bridge.delta.checkpoint import Checkpoint
+    from bridge.delta.columnar import FileBatch
+
+T = TypeVar("T")
+
+EVERY_PATH = "^"
+
+
+class Snapshot(NamedTuple):
+    store: Store
+    version: int
+    anchor: str
+    definition: Definition
+    checkpoint: "Checkpoint | None"
+    changes: Changes
+    with_stats: bool
+
+    def scan(self, single_out: str, consume: "Callable[[FileBatch], T]") -> tuple[list[T], list[DataFile]]:
+        """The live files: the bulk as `consume` made of it, and the rest one by one. See `scan_checkpoint`."""
+        recent = list(self.changes.added.values())
+        if self.checkpoint is None:
+            return [], recent
+
+        from bridge.delta.columnar import scan_checkpoint
+
+        root, keys = self.store.root, self.definition.partition_keys
+        bulk, singles = scan_checkpoint(self.checkpoint, self.changes, root, keys, single_out, self.with_stats, consume)
+        return bulk, singles + recent
+
+    def files(self) -> list[DataFile]:
+        return self.scan(EVERY_PATH, lambda batch: None)[1]
+
+
+def read_snapshot(
+    store: Store,
+    use: Callable[[Snapshot], T],
+    version: int | None = None,
+    timestamp: datetime | None = None,
+    with_stats: bool = False,
+) -> T:
+    """Apply `use` to the snapshot. If a checkpoint turns out damaged, older files stand in for it where they can."""
+    failure = None
+    for listing, found, segment in _segments(store, version, timestamp):
+        changes = fold_commits(store, segment.commits, with_stats)
+        try:
+            checkpoint, protocol, metadata = None, changes.protocol, changes.metadata
+            if segment.checkpoint:
+                from bridge.delta.checkpoint import Checkpoint
+
+                checkpoint = Checkpoint(store, segment.checkpoint)
+                protocol, metadata = protocol or checkpoint.protocol, metadata or checkpoint.metadata
+            definition = define(protocol, metadata)
+            return use(Snapshot(store, found, listing.anchor(found), definition, checkpoint, changes, with_stats))
+        except DamagedCheckpoint as error:
+            failure = failure or error
+    assert failure
+    raise failure
+
+
+def _segments(store: Store, version: int | None, timestamp: datetime | None) -> Iterator[tuple[Listing, int, Segment]]:
+    """At least one way to build the snapshot, or an error."""
+    pinned = version is not None or timestamp is not None
+    tried = []
+    if not pinned and (hint := last_checkpoint_hint(store)):
+        listing = list_log(store, hint)
+        for segment in listing.segments(listing.latest) if listing.latest >= 0 else ():
+            tried.append(segment)
+            yield listing, listing.latest, segment
+    listing = list_log(store)
+    if listing.latest < 0:
+        raise no_table(store)
+    if version is None:
+        version = version_at(store, listing, timestamp) if timestamp else listing.latest
+    if version > listing.latest:
+        raise UsageError(f"The table has no version {version}.", f"Its latest is {listing.latest}.")
+    segments = list(listing.segments(version))
+    if not segments and not tried:
+        if pinned:
+            raise Refused(f"The log no longer holds version {version}.", "`history` lists the commits that remain.")
+        raise listing.gap(version)
+    yield from ((listing, version, segment) for segment in segments if segment not in tried)
