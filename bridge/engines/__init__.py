@@ -1,0 +1,1 @@
+"""What each engine can read, and the SQL that tells it how."""

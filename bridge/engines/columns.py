@@ -1,0 +1,108 @@
+"""The columns that an engine is told about, and whether it can represent them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from bridge.delta.definition import Definition
+from bridge.delta.schema import Array, DataType, Field, Struct, nested_fields, primitives
+from bridge.engines.profiles import METASTORE, Dialect, Engine
+from bridge.errors import Refused, UsageError, did_you_mean
+from bridge.options import Name, Serving
+
+_MAX_TYPE_LENGTH = 131_072
+
+
+class Column(NamedTuple):
+    name: str
+    stored: str
+    """The external table's name for it. With `view`, that is the physical one."""
+    type: DataType
+    comment: str
+
+
+class Columns(NamedTuple):
+    data: tuple[Column, ...]
+    partition: tuple[Column, ...]
+
+    @property
+    def all(self) -> tuple[Column, ...]:
+        return self.data + self.partition
+
+
+def served_columns(definition: Definition, serving: Serving) -> Columns:
+    def served(fields: Iterable[Field], physical: bool) -> tuple[Column, ...]:
+        return tuple(
+            Column(field.name, field.physical if physical else field.name, field.type, field.comment)
+            for field in fields
+            if field.name.lower() not in serving.skip_column
+        )
+
+    return Columns(served(definition.data_fields, serving.view), served(definition.partition_fields, False))
+
+
+def check_skipped(definition: Definition, skipped: Iterable[str]) -> None:
+    names = [field.name.lower() for field in definition.fields]
+    for name in skipped:
+        if name not in names:
+            raise UsageError(f"The table has no column {name!r} to skip.", did_you_mean(name, names))
+
+
+def check_columns(columns: Columns, engine: Engine) -> None:
+    for column in columns.all:
+        if fault := _fault(column, columns, engine):
+            raise Refused(
+                f"{engine.title} cannot represent the column {column.name!r}: {fault}.",
+                "Leave it out with --skip-column, or change it in the table.",
+            )
+    if not columns.data:
+        raise Refused(f"{engine.title} needs at least one column that is no partition column.", "Skip fewer columns.")
+    if engine.max_columns and len(columns.all) > engine.max_columns:
+        raise Refused(
+            f"{engine.title} allows {engine.max_columns:,} columns, and the table has {len(columns.all):,}.",
+            "Leave some out with --skip-column.",
+        )
+    if clash := [name for name, uses in Counter(c.stored.lower() for c in columns.all).items() if uses > 1]:
+        raise Refused(f"Two columns would be called {clash[0]!r}.", "Use --rewrite instead of --view.")
+
+
+def check_name(name: Name, engine: Engine) -> None:
+    room = engine.name_bytes - len("__data_stage")
+    if not all(re.fullmatch(engine.table_name, part) and len(part.encode()) <= room for part in name):
+        raise UsageError(
+            f"{engine.title} cannot take the name {str(name)!r}.", f"Use up to {room} letters, digits and _."
+        )
+
+
+def type_name(data_type: DataType, dialect: Dialect) -> str:
+    if isinstance(data_type, str):
+        base, bracket, size = data_type.partition("(")
+        return dialect.types[base] + bracket + size
+    if isinstance(data_type, Struct):
+        members = (dialect.member.format(dialect.identifier(f.name), type_name(f.type, dialect)) for f in data_type[0])
+        return dialect.struct.format(",".join(members))
+    shape = dialect.array if isinstance(data_type, Array) else dialect.map
+    return shape.format(*(type_name(part, dialect) for part in data_type))
+
+
+def _fault(column: Column, columns: Columns, engine: Engine) -> str | None:
+    types = primitives(column.type)
+    for name in sorted(types):
+        if name == "decimal" or not (re.fullmatch(r"decimal\(\d+,\d+\)", name) or name in engine.dialect.types):
+            return f"it has the type {name}"
+    if column in columns.partition and column.type == "binary":
+        return "it is a binary partition column"
+    if "binary" in types and columns.partition and not engine.reads_binary_when_partitioned:
+        return "it is binary, and the table is partitioned"
+    members = list(nested_fields(column.type))
+    names = [(name, engine.column_name) for name in (column.name, column.stored)]
+    for name, pattern in (*names, *((member.name, engine.member_name) for member in members)):
+        if not re.fullmatch(pattern, name):
+            return f"the name {name!r} has characters that it cannot take"
+        if len(name.encode()) > engine.name_bytes:
+            return f"a name in it is longer than {engine.name_bytes} bytes"
+    spelt = type_name(column.type, METASTORE)
+    if "struct<>" in spelt:
+        return "it holds a struct with no fields"
+    return f"its type is longer than {_MAX_TYPE_LENGTH:,} characters" if len(spelt) > _MAX_TYPE_LENGTH else None

@@ -1,0 +1,34 @@
+"""Names and text made safe for each engine's SQL."""
+
+
+def backticked(name: str) -> str:
+    return "`" + name.lower().replace("`", "``") + "`"
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def lower_quoted(name: str) -> str:
+    return quoted(name.lower())
+
+
+def upper_quoted(name: str) -> str:
+    """Snowflake upper-cases a bare name, so this is the spelling that a query finds without quotes."""
+    return quoted(name.upper())
+
+
+def standard_literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def backslash_literal(text: str) -> str:
+    """For Redshift and Snowflake, where a backslash escapes."""
+    return standard_literal(text.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r"))
+
+
+def hive_literal(text: str) -> str:
+    """Hive and Spark read '' as two texts, and expand ${...} before they parse."""
+    for plain, escaped in (("\\", "\\\\"), ("'", "\\'"), ("\n", "\\n"), ("\r", "\\r"), ("${", "$\\{")):
+        text = text.replace(plain, escaped)
+    return f"'{text}'"

@@ -1,0 +1,94 @@
+"""SQL from the templates. Every name and value in them goes through a quoting filter."""
+
+import os
+import re
+from functools import partial
+from typing import Any
+
+import jinja2
+
+from bridge.engines import relation as symlink
+from bridge.engines.columns import type_name
+from bridge.engines.partitions import ESCAPED, NULL, escape, folder_values
+from bridge.engines.profiles import ENGINES, HIVE, TRINO, Dialect
+from bridge.engines.relation import Relation
+from bridge.errors import Refused, UsageError
+from bridge.options import Name, Options
+
+PARTITIONS_PER_STATEMENT = 100  # Glue's limit, which Athena and Redshift pass on.
+_STATEMENT_BYTES = 200_000  # Athena takes 262,144.
+_STAGE_SCHEMES = {"s3": "s3", "s3a": "s3", "s3n": "s3", "gs": "gcs", "gcs": "gcs", "azure": "azure"}
+
+
+def render(engine: str, relation: Relation, options: Options, marker: str = "") -> list[tuple[str, str]]:
+    """Each statement, after the name of its template. `marker` is a comment that says who owns the objects."""
+    environment = _environment(ENGINES[engine].dialect, options.templates)
+    context = {
+        "relation": relation,
+        "marker": marker,
+        "iam_role": options.iam_role,
+        "storage_integration": options.storage_integration,
+    }
+    folders = [engine, "hive"] if ENGINES[engine].dialect is HIVE else [engine]
+    statements = []
+    for name in ENGINES[engine].statements:
+        try:
+            template = environment.select_template([f"{folder}/{name}.sql.j2" for folder in folders])
+            for batch in _batches(relation) if name == "partitions" else [[]]:
+                statements.append((name, template.render(context, partitions=batch).strip()))
+        except jinja2.TemplateError as error:
+            raise UsageError(f"The template {engine}/{name}.sql.j2 is wrong: {error}.") from error
+    return [(name, sql) for name, sql in statements if sql]
+
+
+def _environment(dialect: Dialect, overrides: str) -> jinja2.Environment:
+    loaders: list[jinja2.BaseLoader] = [jinja2.PackageLoader("ddl_templates", "")]
+    if overrides:
+        if not os.path.isdir(overrides):
+            raise UsageError(f"The templates folder {overrides} does not exist.")
+        loaders.insert(0, jinja2.FileSystemLoader(overrides, encoding="utf-8-sig"))
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(loaders), undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(
+        name=partial(_name, dialect),
+        query_name=partial(_name, TRINO),
+        literal=dialect.literal,
+        type=partial(type_name, dialect=dialect),
+        stage_url=_stage_url,
+    )
+    environment.globals.update(
+        serde=symlink.SERDE,
+        input_format=symlink.INPUT_FORMAT,
+        output_format=symlink.OUTPUT_FORMAT,
+        null_partition=NULL,
+        escapes=[(escape(character), ord(character)) for character in ESCAPED],
+    )
+    return environment
+
+
+def _name(dialect: Dialect, name: str | Name) -> str:
+    return ".".join(map(dialect.identifier, name)) if isinstance(name, Name) else dialect.identifier(name)
+
+
+def _stage_url(url: str) -> str:
+    scheme, _, rest = url.partition("://")
+    if azure := re.fullmatch(r"abfss?://([^@/]+)@([^./]+)\.dfs\.([^/]+)(.*)", url):
+        scheme, rest = "azure", f"{azure[2]}.blob.{azure[3]}/{azure[1]}{azure[4]}"
+    if scheme not in _STAGE_SCHEMES:
+        raise Refused(f"Snowflake cannot read {url}.", "Give the table's cloud URL with --read-as.")
+    return f"{_STAGE_SCHEMES[scheme]}://{rest}/"
+
+
+def _batches(relation: Relation) -> list[list[dict[str, Any]]]:
+    batches: list[list[dict[str, Any]]] = []
+    size = 0
+    for folder in sorted(filter(None, relation.folders)):
+        location = f"{relation.manifests_url}/{folder}"
+        size += (cost := 2 * len(location.encode()) + 50)
+        if not batches or len(batches[-1]) == PARTITIONS_PER_STATEMENT or size > _STATEMENT_BYTES:
+            batches.append([])
+            size = cost
+        spec = list(zip(relation.columns.partition, folder_values(folder), strict=True))
+        batches[-1].append({"spec": spec, "location": location})
+    return batches
