@@ -1,0 +1,1 @@
+"""Corrected copies of data files that an engine would misread."""
