@@ -1,0 +1,1 @@
+"""What should be published, and the safe way to get there."""

@@ -1,0 +1,76 @@
+"""Manifests from a checkpoint's files: grouped, sorted and joined in Arrow."""
+
+import threading
+from bisect import bisect_left
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bridge.delta.columnar import FileBatch
+from bridge.engines.partitions import Folders
+from bridge.manifests.layout import Manifest
+from bridge.parallel import CORES, each
+
+# Few enough files to sort within the processor's cache, and enough that Python's share is small.
+_FILES_AT_A_TIME = 8192
+
+
+class Run(NamedTuple):
+    """One batch's paths, in the order of their folders' numbers."""
+
+    paths: Any
+    numbers: Any
+
+
+class Assembler:
+    def __init__(self, folders: Folders) -> None:
+        self._folders = folders
+        self._numbers: dict[str, int] = {}
+        self._numbering = threading.Lock()
+
+    def group(self, batch: FileBatch) -> Run:
+        # A partition whose files are all removed must not be named: its value may be one that we refuse.
+        live = set(batch.codes.unique().to_pylist()) if batch.codes.null_count else range(len(batch.partitions))
+        with self._numbering:
+            known = self._numbers
+            by_code = [
+                known.setdefault(self._folders.of(values), len(known)) if code in live else None
+                for code, values in enumerate(batch.partitions)
+            ]
+        numbers = pa.array(by_code, pa.int32()).take(batch.codes)
+        order = pc.sort_indices(numbers)[: len(numbers) - numbers.null_count]
+        return Run(batch.paths.take(order), numbers.take(order))
+
+    def manifests(self, runs: list[Run], table_url: str) -> dict[str, Manifest]:
+        names = list(self._numbers)
+        if not names:
+            return {}
+        step = max(1, _FILES_AT_A_TIME * len(names) // sum(len(run.paths) for run in runs))
+        indexes = [memoryview(run.numbers.buffers()[1]).cast("i")[: len(run.numbers)] for run in runs]
+
+        def assemble(first: int) -> dict[str, Manifest]:
+            spans = [slice(bisect_left(index, first), bisect_left(index, first + step)) for index in indexes]
+            paths = pa.concat_arrays([run.paths[span] for run, span in zip(runs, spans, strict=True)])
+            numbers = pa.concat_arrays([run.numbers[span] for run, span in zip(runs, spans, strict=True)])
+            return dict(zip(names[first : first + step], _join(paths, numbers, f"{table_url}/"), strict=True))
+
+        parts = each(assemble, range(0, len(names), step), CORES)
+        return {folder: manifest for part in parts for folder, manifest in part.items()}
+
+
+def _join(paths: Any, numbers: Any, prefix: str) -> list[Manifest]:
+    """One manifest for each number, in order."""
+    rows = pa.record_batch([numbers, paths], names=["number", "path"])
+    rows = rows.take(pc.sort_indices(rows, [("number", "ascending"), ("path", "ascending")]))
+    repeated = pc.and_(pc.equal(rows[1][1:], rows[1][:-1]), pc.equal(rows[0][1:], rows[0][:-1]))
+    if repeated.true_count:  # A repeated line would repeat its rows.
+        rows = rows.filter(pa.concat_arrays([pa.array([True]), pc.invert(repeated)]))
+    ends = pc.run_end_encode(rows[0]).run_ends.to_pylist()
+    large = pa.large_binary()
+    lines = pc.binary_join_element_wise(
+        pa.scalar(prefix, large), rows[1].cast(large), pa.scalar("\n", large), pa.scalar("", large)
+    )
+    # The lines lie end to end in one buffer, so each manifest is a view of it.
+    offsets, text = memoryview(lines.buffers()[1]).cast("q"), memoryview(lines.buffers()[2]).cast("B")
+    return [Manifest(text[offsets[a] : offsets[b]], b - a) for a, b in zip([0, *ends], ends, strict=False)]

@@ -1,0 +1,141 @@
+"""The plan that makes the manifests exact, whatever is there now."""
+
+import time
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
+from bridge.delta.actions import DataFile, resolve_path
+from bridge.delta.definition import Definition
+from bridge.delta.deletion_vectors import vector_file
+from bridge.delta.snapshot import EVERY_PATH, Snapshot, read_snapshot
+from bridge.errors import Refused
+from bridge.manifests.layout import MANIFESTS, Manifest, folder_of, is_manifest, manifest_key
+from bridge.manifests.placing import Placer
+from bridge.manifests.plan import Plan, Write, retire
+from bridge.manifests.state import Publication, State
+from bridge.manifests.target import Target
+from bridge.options import Serving
+from bridge.parallel import each
+from bridge.rewrite.recipes import COPIES, COPY_KEY, Recipe
+from bridge.storage.location import Location
+from bridge.storage.opening import open_store
+from bridge.storage.store import ABSENT, Entry
+
+
+class Wanted(NamedTuple):
+    """A snapshot's manifests, by partition folder, and the copies that they name."""
+
+    version: int
+    anchor: str
+    definition: Definition
+    manifests: dict[str, Manifest]
+    recipes: dict[str, Recipe]
+
+
+def wanted_manifests(target: Target, serving: Serving) -> Wanted:
+    options = target.options
+    return read_snapshot(target.table, partial(_build, target, serving), options.version, options.timestamp)
+
+
+def plan_full(target: Target, state: State, serving: Serving, reason: str) -> Plan:
+    wanted = wanted_manifests(target, serving)
+    store = target.output
+    entries = {entry.key: entry for entry in store.walk(MANIFESTS)}
+    warnings = _check_strays(entries, wanted.manifests, target)
+
+    def compare(folder: str) -> tuple[str, Write | None]:
+        manifest, entry = wanted.manifests[folder], entries.get(manifest_key(folder))
+        if entry and store.holds(entry, manifest.content):
+            return manifest.summary(), None
+        return manifest.summary(), Write(folder, manifest.content, entry.tag if entry else ABSENT)
+
+    folders = sorted(wanted.manifests)
+    compared = each(compare, folders, store.workers if entries else 1)
+    writes = tuple(write for _, write in compared if write)
+    deletes = sorted({folder_of(key) for key in entries if is_manifest(key)} - wanted.manifests.keys())
+    checksums = (
+        manifest_key(f).removesuffix("manifest") + ".manifest.crc" for f in [w.folder for w in writes] + deletes
+    )
+
+    copies = {entry.key for entry in store.walk(COPIES) if COPY_KEY.fullmatch(entry.key)}
+    before = state.published
+    # An unfinished run may have named any copy, so after one they all start to age afresh.
+    retired = retire(before.retired if before and not state.dirty else {}, copies - wanted.recipes.keys(), time.time())
+    publication = Publication(
+        table=str(target.options.table),
+        version=wanted.version,
+        anchor=wanted.anchor,
+        protocol=wanted.definition.protocol,
+        metadata=wanted.definition.metadata,
+        serving=serving,
+        registered=before.registered if before else "",
+        manifests={folder: summary for folder, (summary, _) in zip(folders, compared, strict=True)},
+        retired=retired,
+    )
+    missing = tuple(recipe for key, recipe in sorted(wanted.recipes.items()) if key not in copies)
+    stale_checksums = tuple(key for key in checksums if key in entries)
+    return Plan(
+        "full", reason, wanted.definition, publication, writes, tuple(deletes), stale_checksums, missing, warnings
+    )
+
+
+def _build(target: Target, serving: Serving, snapshot: Snapshot) -> Wanted:
+    placer = Placer(target, snapshot.definition, serving)
+    manifests: dict[str, Manifest] = {}
+    if target.options.pinned:
+        files = snapshot.files()
+        if gone := missing_files(files, target):
+            raise Refused(
+                f"Files of version {snapshot.version} are gone ({len(gone):,}, such as {gone[0]}).",
+                "VACUUM has probably deleted them. Choose a later version.",
+            )
+    elif snapshot.checkpoint is None or placer.single_out == EVERY_PATH:
+        files = snapshot.files()
+    else:
+        from bridge.manifests.assembly import Assembler
+
+        assembler = Assembler(placer.folders)
+        runs, files = snapshot.scan(placer.single_out, assembler.group)
+        manifests = assembler.manifests(runs, placer.table_url)
+    for folder, lines in placer.place(files).items():
+        # A dict keeps the sorted order, which makes the sort that follows nearly free.
+        manifests[folder] = Manifest.of(
+            dict.fromkeys(manifests[folder].lines() + lines if folder in manifests else lines)
+        )
+    if not placer.folders.partitioned:
+        manifests.setdefault("", Manifest.of([]))
+    if placer.one_folder:
+        manifests |= placer.gather(manifests)
+    return Wanted(snapshot.version, snapshot.anchor, snapshot.definition, manifests, placer.recipes)
+
+
+def missing_files(files: list[DataFile], target: Target) -> list[Location]:
+    """Those of the data files and their deletion vectors that do not exist."""
+    root = target.options.table
+    places = {resolve_path(file.path, root) for file in files}
+    places |= {vector_file(file.vector, root) for file in files if file.vector and file.vector.storage in "up"}
+
+    def listed(folder: Location) -> set[Location]:
+        store = open_store(folder, target.options.storage_options)
+        return {folder.child(entry.key) for entry in store.files("")}
+
+    for found in each(listed, {place.parent() for place in places}, target.table.workers):
+        places -= found
+    return sorted(places)
+
+
+def _check_strays(entries: Mapping[str, Entry], live: Mapping[str, Manifest], target: Target) -> tuple[str, ...]:
+    """Engines take every visible file in a partition's folder for a manifest. It is not ours to delete."""
+    warnings = []
+    for key, entry in entries.items():
+        if is_manifest(key) or not entry.size or key.rpartition("/")[2].startswith(("_", ".")):
+            continue
+        names = folder_of(key).split("/")
+        place = target.output.root.child(key)
+        if any("/".join(names[:depth]) in live for depth in range(len(names) + 1)):
+            raise Refused(
+                f"Engines would read {place} as a second manifest, and show rows that it adds.", "Move it away."
+            )
+        warnings.append(f"{place} is no manifest. Move it away before a partition needs its folder.")
+    return tuple(warnings[:5])

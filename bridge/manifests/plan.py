@@ -1,0 +1,37 @@
+"""What a run would do, as a plain value."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from bridge.delta.definition import Definition
+from bridge.manifests.state import Publication
+from bridge.rewrite.recipes import Recipe
+from bridge.storage.store import Content
+
+
+class Write(NamedTuple):
+    folder: str
+    content: Content
+    expect: str
+    """The tag of the manifest that it replaces."""
+
+
+class Plan(NamedTuple):
+    mode: Literal["full", "incremental"]
+    reason: str
+    """Why the run is a full one."""
+    definition: Definition
+    publication: Publication
+    """The state once the plan is carried out."""
+    writes: tuple[Write, ...] = ()
+    deletes: tuple[str, ...] = ()
+    """Partition folders whose manifests are stale."""
+    checksums: tuple[str, ...] = ()
+    """Hadoop's checksums of the manifests that we replace or delete. Left behind, they fail every read."""
+    copies: tuple[Recipe, ...] = ()
+    """Those that do not exist yet."""
+    warnings: tuple[str, ...] = ()
+
+
+def retire(retired: Mapping[str, float], unnamed: set[str], now: float) -> dict[str, float]:
+    return {key: retired.get(key, now) for key in sorted(unnamed)}
