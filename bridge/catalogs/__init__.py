@@ -1,0 +1,1 @@
+"""Glue, the Hive metastore and Snowflake behind one small protocol."""

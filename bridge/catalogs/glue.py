@@ -1,0 +1,182 @@
+"""The AWS Glue Data Catalog."""
+
+import random
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from bridge.catalogs.metastore import ColumnSpec, Found, Partition, Stale, TableSpec, Values
+from bridge.engines.relation import INPUT_FORMAT, OUTPUT_FORMAT, SERDE
+from bridge.errors import CatalogError
+from bridge.options import Name
+from bridge.parallel import each
+from bridge.storage.aws import aws_client, aws_errors, aws_settings
+
+_WRITE_BATCH, _DELETE_BATCH, _PAGE = 100, 25, 1000
+_WORKERS = 4
+_BATCH_ATTEMPTS = 8
+_TRANSIENT = {
+    "ConcurrentModificationException", "InternalFailure", "InternalServiceException", "OperationTimeoutException",
+    "ThrottlingException",
+}  # fmt: skip
+
+
+class Glue:
+    """boto3 retries throttled calls. Failures of single items inside a 200 reply are ours to retry."""
+
+    def __init__(self, catalog_id: str, storage_options: Mapping[str, Any]) -> None:
+        self._scope = {"CatalogId": catalog_id} if catalog_id else {}
+        with aws_errors(CatalogError, "reach Glue"):
+            self._client = aws_client("glue", aws_settings(storage_options))
+
+    def get(self, name: Name) -> Found | None:
+        reply = self._call("get_table", "EntityNotFoundException", DatabaseName=name.database, Name=name.table)
+        if reply is None:
+            return None
+        table = reply["Table"]
+        storage = table.get("StorageDescriptor", {})
+        spec = TableSpec(
+            _specs(storage.get("Columns", ())),
+            _specs(table.get("PartitionKeys", ())),
+            storage.get("Location", ""),
+            table.get("ViewOriginalText", ""),
+            table.get("Parameters", {}),
+        )
+        return Found(spec, storage.get("InputFormat") == INPUT_FORMAT, table)
+
+    def create(self, name: Name, spec: TableSpec) -> None:
+        # Looked up first, so that a policy without glue:CreateDatabase is enough when it exists.
+        if not self._call("get_database", "EntityNotFoundException", Name=name.database):
+            self._call("create_database", "AlreadyExistsException", DatabaseInput={"Name": name.database})
+        self._call("create_table", DatabaseName=name.database, TableInput=self._input(name, spec, {}))
+
+    def update(self, name: Name, spec: TableSpec, found: Found) -> None:
+        lock = {"VersionId": found.raw["VersionId"]} if "VersionId" in found.raw else {}
+        table = self._input(name, spec, found.raw)
+        # Without SkipArchive, each commit would use up one of the account's table versions.
+        arguments = {"DatabaseName": name.database, "TableInput": table, "SkipArchive": True, **lock}
+        if self._call("update_table", "ConcurrentModificationException", **arguments) is None:
+            raise Stale(f"{name} was changed by someone else.", "Run again.")
+
+    def drop(self, name: Name) -> None:
+        self._call("delete_table", "EntityNotFoundException", DatabaseName=name.database, Name=name.table)
+
+    def partitions(self, name: Name) -> dict[Values, Partition]:
+        with aws_errors(CatalogError, f"list the partitions of {name} in Glue"):
+            pages = self._client.get_paginator("get_partitions").paginate(
+                DatabaseName=name.database, TableName=name.table, PaginationConfig={"PageSize": _PAGE}, **self._scope
+            )
+            return {
+                tuple(partition["Values"]): _partition(partition.get("StorageDescriptor", {}))
+                for page in pages
+                for partition in page["Partitions"]
+            }
+
+    def add_partitions(self, name: Name, locations: Mapping[Values, str]) -> None:
+        items = {values: _partition_input(values, location) for values, location in locations.items()}
+        self._in_batches(
+            name, "batch_create_partition", "PartitionInputList", items, _WRITE_BATCH, "AlreadyExistsException"
+        )
+
+    def update_partitions(self, name: Name, locations: Mapping[Values, str]) -> None:
+        items = {
+            values: {"PartitionValueList": list(values), "PartitionInput": _partition_input(values, location)}
+            for values, location in locations.items()
+        }
+        self._in_batches(name, "batch_update_partition", "Entries", items, _WRITE_BATCH, "")
+
+    def drop_partitions(self, name: Name, partitions: Sequence[Values]) -> None:
+        items = {values: {"Values": list(values)} for values in partitions}
+        self._in_batches(
+            name, "batch_delete_partition", "PartitionsToDelete", items, _DELETE_BATCH, "EntityNotFoundException"
+        )
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _call(self, operation: str, tolerated: str = "", /, **arguments: Any) -> Any:
+        """None if Glue answers with the `tolerated` error."""
+        with aws_errors(CatalogError, "use Glue"):
+            try:
+                return getattr(self._client, operation)(**arguments, **self._scope)
+            except self._client.exceptions.ClientError as error:
+                if error.response["Error"]["Code"] != tolerated:
+                    raise
+        return None
+
+    def _in_batches(
+        self, name: Name, operation: str, field: str, items: Mapping[Values, Any], size: int, tolerated: str
+    ) -> None:
+        def send(pending: list[Values]) -> None:
+            for attempt in range(_BATCH_ATTEMPTS):
+                arguments = {"DatabaseName": name.database, "TableName": name.table, field: [items[v] for v in pending]}
+                errors = {
+                    tuple(error.get("PartitionValues") or error["PartitionValueList"]): error["ErrorDetail"]
+                    for error in self._call(operation, **arguments).get("Errors", ())
+                    if error["ErrorDetail"]["ErrorCode"] != tolerated
+                }
+                if not errors:
+                    return
+                values, detail = min(errors.items(), key=lambda error: error[1]["ErrorCode"] in _TRANSIENT)
+                if detail["ErrorCode"] not in _TRANSIENT:
+                    break
+                pending = list(errors)
+                time.sleep(random.uniform(0, 0.1 * 2**attempt))
+            cause = f"{detail['ErrorCode']} {detail.get('ErrorMessage', '')}"
+            raise CatalogError(
+                f"Glue rejected the partition {'/'.join(values)} of {name}: {cause}",
+                "Once that is put right, the next run catches up.",
+            )
+
+        keys = list(items)
+        each(send, [keys[start : start + size] for start in range(0, len(keys), size)], _WORKERS)
+
+    def _input(self, name: Name, spec: TableSpec, raw: Mapping[str, Any]) -> dict[str, Any]:
+        accepted = self._client.meta.service_model.shape_for("TableInput").members
+        storage = raw.get("StorageDescriptor", {})
+        table = {key: value for key, value in raw.items() if key in accepted} | {
+            "Name": name.table,
+            "TableType": spec.kind,
+            "Parameters": dict(spec.parameters),
+            "PartitionKeys": _columns(spec.keys, raw.get("PartitionKeys", ())),
+        }
+        if spec.view_text:
+            table |= {"ViewOriginalText": spec.view_text, "ViewExpandedText": "/* Presto View */"}
+            storage = {"SerdeInfo": {}, "NumberOfBuckets": -1}
+        else:
+            storage = _storage(spec.location, storage)
+        previous = raw.get("StorageDescriptor", {}).get("Columns", ())
+        return table | {"StorageDescriptor": storage | {"Columns": _columns(spec.columns, previous)}}
+
+
+def _storage(location: str, previous: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "NumberOfBuckets": -1,
+        **previous,
+        "Columns": [],
+        "Location": location,
+        "InputFormat": INPUT_FORMAT,
+        "OutputFormat": OUTPUT_FORMAT,
+        "SerdeInfo": {**previous.get("SerdeInfo", {}), "SerializationLibrary": SERDE},
+    }
+
+
+def _partition_input(values: Values, location: str) -> dict[str, Any]:
+    return {"Values": list(values), "StorageDescriptor": _storage(location, {})}
+
+
+def _partition(storage: Mapping[str, Any]) -> Partition:
+    follows = storage.get("InputFormat") == INPUT_FORMAT and not storage.get("Columns")
+    return Partition(storage.get("Location", ""), follows)
+
+
+def _columns(specs: Iterable[ColumnSpec], previous: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    kept = {column["Name"]: column for column in previous}
+    return [
+        {**kept.get(name, {}), "Name": name, "Type": type_, **({"Comment": comment} if comment else {})}
+        for name, type_, comment in specs
+    ]
+
+
+def _specs(columns: Iterable[Mapping[str, Any]]) -> tuple[ColumnSpec, ...]:
+    return tuple(ColumnSpec(column["Name"], column.get("Type", ""), column.get("Comment", "")) for column in columns)

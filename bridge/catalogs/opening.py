@@ -1,0 +1,25 @@
+"""The catalog that the options name. A back end is imported only when it is used."""
+
+from bridge.catalogs.catalog import Catalog
+from bridge.catalogs.metastore import Metastore
+from bridge.catalogs.reconciling import MetastoreCatalog
+from bridge.options import Options, Serving
+
+
+def open_catalog(options: Options, serving: Serving) -> Catalog:
+    metastore: Metastore
+    if options.catalog.startswith("snowflake://"):
+        from bridge.catalogs.snowflake import Snowflake
+
+        return Snowflake(options)
+    if options.catalog == "glue":
+        from bridge.catalogs.glue import Glue
+
+        for_aws = {options.table.scheme, options.output.scheme} <= {"s3", "file"}
+        metastore = Glue(options.catalog_id, options.storage_options if for_aws else {})
+    else:
+        from bridge.catalogs.hive import HiveMetastore
+
+        metastore = HiveMetastore(options.catalog)
+    view_catalog = options.view_catalog or ("awsdatacatalog" if "athena" in serving.engine else "hive")
+    return MetastoreCatalog(metastore, options.adopt, view_catalog, microseconds=serving.engine == ("trino",))
