@@ -1,0 +1,1 @@
+"""Questions about a table. Nothing here writes."""

@@ -1,0 +1,55 @@
+"""Do the manifests, the catalog and the engine agree with the log?"""
+
+from typing import NamedTuple
+
+from bridge.delta.snapshot import read_snapshot
+from bridge.errors import UsageError
+from bridge.manifests.full import missing_files
+from bridge.manifests.state import read_state
+from bridge.manifests.target import Target
+from bridge.options import Options
+from bridge.registration.planning import connected
+from bridge.storage.store import ABSENT
+from bridge.sync import decide
+
+
+class Verification(NamedTuple):
+    """Read it by name: fields may be added. It is true if nothing has drifted."""
+
+    table: str
+    version: int
+    partitions: tuple[str, ...]
+    """The folders whose manifests are wrong, missing or stale. An unpartitioned table's is the empty text."""
+    problems: tuple[str, ...]
+    """One line for each fault, in the manifests or anywhere else."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def verify_table(options: Options, files: bool = False, trino: str | None = None) -> Verification:
+    if trino and not options.name:
+        raise UsageError("--trino needs the table's name in the engine.", "Add --name DB.TABLE.")
+    target = Target.open(options)
+    state = read_state(target.output)
+    serving = target.serving(state.published)
+    with connected(target, serving) as catalog:
+        plan, steps, _ = decide(target, catalog, state, "verification")
+    faults = {write.folder: "is missing" if write.expect == ABSENT else "lists other files" for write in plan.writes}
+    faults |= dict.fromkeys(plan.deletes, "is stale: the partition is gone")
+    problems = [f"The manifest of {folder or 'the table'} {fault}." for folder, fault in sorted(faults.items())]
+    problems += [f"The copy {recipe.key} is missing." for recipe in plan.copies]
+    problems += [f"The catalog is behind: a sync would {step.summary}." for step in steps if step.drift]
+    version = plan.publication.version
+    if files:
+        gone = read_snapshot(target.table, lambda snapshot: missing_files(snapshot.files(), target), version)
+        problems += [f"The data file {file} is missing." for file in gone]
+    if trino:
+        from bridge.reports.row_counts import compare_row_counts
+
+        problems += compare_row_counts(target, serving, version, trino)
+    return Verification(str(options.table), version, tuple(sorted(faults)), tuple(problems))

@@ -1,0 +1,71 @@
+"""Wake the watcher from an SQS queue of S3 events."""
+
+import re
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from bridge.config import Config
+from bridge.errors import BridgeError
+from bridge.storage.aws import aws_client, aws_errors, aws_settings
+from bridge.triggers.events import tables_in
+from bridge.triggers.report import Report
+from bridge.triggers.watcher import Watcher
+
+_RETRY_AFTER = 5.0
+
+
+class QueueReader:
+    """A message is deleted once every table that it names is synced. Any other comes back by itself."""
+
+    def __init__(self, url: str, config: Config, watcher: Watcher, tell: Callable[[Report], None]) -> None:
+        self._url, self._config, self._watcher, self._tell = url.rstrip("/"), config, watcher, tell
+        self._complaint = ""
+        region = re.search(r"//sqs\.([a-z0-9-]+)\.amazonaws\.", url)
+        with aws_errors(BridgeError, f"read the queue {url}"):
+            self._client = aws_client("sqs", aws_settings({"region": region[1] if region else None}))
+            self._client.get_queue_attributes(QueueUrl=self._url, AttributeNames=["QueueArn"])
+
+    def start(self) -> None:
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self) -> None:
+        while not self._watcher.stopping:
+            try:
+                with aws_errors(BridgeError, "read the queue"):
+                    reply = self._client.receive_message(QueueUrl=self._url, MaxNumberOfMessages=10, WaitTimeSeconds=20)
+            except BridgeError as error:
+                self._complain(error)
+                time.sleep(_RETRY_AFTER)
+                continue
+            for message in reply.get("Messages", ()):
+                try:
+                    self._handle(message)
+                except Exception as error:
+                    self._complain(error)
+
+    def _handle(self, message: Any) -> None:
+        tables = tables_in(message["Body"], self._config)
+        remaining = iter(range(len(tables) - 1, -1, -1))
+
+        def synced() -> None:
+            if next(remaining) == 0:
+                self._delete(message)
+
+        for options in tables:
+            self._watcher.nudge(options, synced)
+        if not tables:
+            self._delete(message)
+
+    def _delete(self, message: Any) -> None:
+        try:
+            with aws_errors(BridgeError, "delete a message"):
+                self._client.delete_message(QueueUrl=self._url, ReceiptHandle=message["ReceiptHandle"])
+        except BridgeError as error:
+            self._complain(error)
+
+    def _complain(self, error: Exception) -> None:
+        if self._complaint != str(error):
+            self._complaint = str(error)
+            self._tell(Report.failure(self._url, error))

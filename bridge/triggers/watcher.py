@@ -1,0 +1,91 @@
+"""Follow many tables by polling their logs."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from bridge.config import Config
+from bridge.options import Options, check_distinct
+from bridge.storage.location import Location
+from bridge.triggers.following import Followed
+from bridge.triggers.report import Report
+
+_THREADS = 4
+_SLOW = 0.25
+"""Seconds after which a visit no longer counts against `_THREADS`, so that slow tables never hold up the rest."""
+_MAX_THREADS = 256
+_TICK = 0.2
+
+
+class Watcher:
+    def __init__(
+        self, config: Config, tell: Callable[[Report], None], interval: float, check_every: float, discover_every: float
+    ) -> None:
+        self._config, self._tell = config, tell
+        self._interval, self._check_every, self._discover_every = interval, check_every, discover_every
+        self._finished: queue.SimpleQueue[Followed | None] = queue.SimpleQueue()  # None just wakes `run`.
+        self.tables: dict[Location, Followed] = {}
+        """By output. Replaced, never changed, so any thread may read it."""
+        self.stopping = False
+        """Set it, from a signal handler if need be, and `run` returns once the syncs in hand are done."""
+        self.last_tick = time.monotonic()
+        self._follow(list(config.tables))
+
+    def run(self) -> None:
+        if self._config.discoveries:
+            threading.Thread(target=self._discover, daemon=True).start()
+        busy: dict[Followed, float] = {}
+        waiting: list[Followed] = []
+        while not self.stopping:
+            now = self.last_tick = time.monotonic()
+            pause = _TICK
+            if not waiting:
+                idle = [table for table in self.tables.values() if table not in busy]
+                waiting = sorted((table for table in idle if table.due <= now), key=lambda table: -table.due)
+                pause = min([_TICK, *(table.due - now for table in idle if table.due > now)])
+            room = min(_THREADS - sum(now - since < _SLOW for since in busy.values()), _MAX_THREADS - len(busy))
+            for _ in range(min(room, len(waiting))):
+                busy[table := waiting.pop()] = now
+                threading.Thread(target=self._visit, args=[table]).start()
+            with suppress(queue.Empty):
+                if finished := self._finished.get(timeout=max(pause, 0.01)):
+                    del busy[finished]
+        while busy:
+            if finished := self._finished.get():
+                del busy[finished]
+
+    def nudge(self, options: Options, then: Callable[[], None]) -> None:
+        """From any thread: visit a table now, and call `then` if that succeeds."""
+        if (table := self.tables.get(options.output)) is None:
+            table = Followed(options, self._interval, self._check_every)
+            self.tables = {**self.tables, options.output: table}
+        table.nudge(then)
+        self._finished.put(None)
+
+    def _visit(self, table: Followed) -> None:
+        try:
+            if report := table.visit():
+                self._tell(report)
+        finally:
+            self._finished.put(table)
+
+    def _follow(self, tables: list[Options]) -> None:
+        self.tables = {
+            options.output: self.tables.get(options.output) or Followed(options, self._interval, self._check_every)
+            for options in tables
+        }
+
+    def _discover(self) -> None:
+        complaint = ""
+        while not self.stopping:
+            try:
+                tables = self._config.all_tables()
+                self._follow(tables)
+                check_distinct(tables)
+                complaint = ""
+            except Exception as error:
+                if complaint != (complaint := str(error)):
+                    self._tell(Report.failure("discover", error))
+            time.sleep(self._discover_every)
