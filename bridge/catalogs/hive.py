@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -60,12 +61,23 @@ class HiveMetastore:
             self._client.create_table(_changed(table, spec))
 
     def update(self, name: Name, spec: TableSpec, found: Found) -> None:
-        with self._errors():
-            # By default Hive takes a new struct field, or a dropped column, for an unsafe change of type.
-            with suppress(ttypes.MetaException):
-                self._client.setMetaConf("hive.metastore.disallow.incompatible.col.type.changes", "false")
+        def alter(spec: TableSpec) -> None:
             context = ttypes.EnvironmentContext({"DO_NOT_UPDATE_STATS": "true"})
             self._client.alter_table_with_environment_context(*name, _changed(copy.deepcopy(found.raw), spec), context)
+
+        with self._errors():
+            try:
+                alter(spec)
+            except ttypes.InvalidOperationException as error:
+                if "incompatible" not in error.message:
+                    raise
+                # Hive compares types by position, and takes a new struct field for an unsafe change. It does let
+                # columns go and come, so for a moment the table ends before the first one that differs.
+                same = takewhile(
+                    lambda pair: pair[0].type == pair[1].type, zip(found.spec.columns, spec.columns, strict=False)
+                )
+                alter(found.spec._replace(columns=tuple(old for old, _ in same)))
+                alter(spec)
 
     def drop(self, name: Name) -> None:
         with self._errors(), suppress(ttypes.NoSuchObjectException):

@@ -192,7 +192,7 @@ def _connect(bucket: str, given: frozenset[tuple[str, str]], environment: frozen
         keys = {key: config.pop(key, None) for key in ("access_key_id", "secret_access_key")}
         keys |= {"token": config.pop("session_token", None), "expires_at": None}
         config["credential_provider"] = lambda: keys
-    elif not unsigned and ("profile" in config or "AWS_ACCESS_KEY_ID" not in variables or "region" not in config):
+    elif not unsigned and ("profile" in config or not variables.get("AWS_ACCESS_KEY_ID") or "region" not in config):
         # Keys and a region in the environment head the standard chain; only the rest is worth boto3's import.
         with aws_errors(StorageError, f"reach s3://{bucket}"):
             session = aws_session(config)

@@ -1,0 +1,92 @@
+"""Fixtures that the quick tests and the integration tests share."""
+
+import json
+import os
+import uuid
+from typing import NamedTuple
+
+import boto3
+import pytest
+
+from bridge.cli.main import main
+from harness import servers
+from harness.processes import ROOT, isolate_from_aws
+from harness.proxy import proxy
+from harness.tables import Table
+
+isolate_from_aws()
+
+
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def json(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*words):
+        capsys.readouterr()
+        return Run(main([str(word) for word in words]), *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def table(tmp_path):
+    """A place for a table on local disk."""
+    return Table(tmp_path / "table")
+
+
+@pytest.fixture
+def events(table):
+    return table.add("Oslo", "Lima", "Oslo")
+
+
+@pytest.fixture(scope="session")
+def moto(tmp_path_factory):
+    with servers.moto(tmp_path_factory.mktemp("moto")) as url:
+        yield url
+
+
+@pytest.fixture
+def aws(moto, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", moto)
+    return moto
+
+
+@pytest.fixture
+def bucket(aws):
+    name = f"lake-{uuid.uuid4().hex[:12]}"
+    boto3.client("s3").create_bucket(Bucket=name)
+    return f"s3://{name}"
+
+
+@pytest.fixture
+def s3_table(bucket):
+    return Table(f"{bucket}/table")
+
+
+@pytest.fixture
+def wire(aws):
+    """A proxy in front of moto. Pass `wire.options` to send just our own requests through it."""
+    with proxy(aws) as server:
+        server.options = {"storage_options": {"endpoint": server.url, "glue_endpoint": server.url}}
+        yield server
+
+
+@pytest.fixture
+def name():
+    return f"db_{uuid.uuid4().hex[:12]}.events"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public test tables, which is not part of this repository."""
+    folder = ROOT.parent / "shared"
+    if not (folder / "corpus/tables.tar.gz").exists():
+        (pytest.fail if os.getenv("CI") else pytest.skip)("the public test tables are not in ../shared/corpus")
+    return folder

@@ -1,0 +1,107 @@
+"""Real Trino and real Presto. Catalog `hive` is Glue and S3 on moto; catalog `hms` is a Hive metastore."""
+
+from contextlib import contextmanager, suppress
+
+import trino
+
+from harness.packages import prefix_of
+from harness.processes import KEY, SECRET, free_port, running
+from harness.servers import utf8_environment
+from harness.values import from_engine, unordered
+
+FLAVOURS = {
+    "trino": {
+        "main": "io.trino.server.TrinoServer",
+        "java": "lib/jvm/bin/java",
+        "plugin": "hive",
+        "server": {},
+        "catalog": {"hive.timestamp-precision": "MICROSECONDS"},
+        "digits": 6,
+    },
+    "presto": {
+        "main": "com.facebook.presto.server.PrestoServer",
+        "java": "bin/java",
+        "plugin": "hive-hadoop2",
+        "server": {"discovery-server.enabled": "true"},
+        "catalog": {
+            "hive.parquet.use-column-names": "true",
+            "hive.copy-on-first-write-configuration-enabled": "false",
+            "hive.s3.use-instance-credentials": "false",
+        },
+        "digits": 3,
+    },
+}
+
+
+class Engine:
+    def __init__(self, name, port):
+        self.name, self.port, self.url = name, port, f"http://127.0.0.1:{port}"
+        self.digits = FLAVOURS[name]["digits"]
+        """How many digits of a second its timestamps keep."""
+
+    def query(self, sql):
+        headers = {"X-Presto-User": "test", "X-Presto-Time-Zone": "UTC"}
+        options = {"http_headers": headers, "legacy_primitive_types": True, "timezone": "UTC", "max_attempts": 1}
+        with trino.dbapi.connect("127.0.0.1", self.port, "test", **options) as connection:
+            return connection.cursor().execute(sql).fetchall()
+
+    def rows(self, table, schema):
+        """Every row, in the form that `values.from_arrow` gives."""
+        names = ", ".join('"' + name.replace('"', '""') + '"' for name in schema.names)
+        rows = self.query(f"SELECT {names} FROM {table}")
+        return unordered(tuple(from_engine(v, t) for v, t in zip(row, schema.types, strict=True)) for row in rows)
+
+    def ready(self):
+        with suppress(trino.exceptions.Error, trino.exceptions.HttpError, OSError):
+            return self.query("SELECT count(*) FROM system.runtime.nodes WHERE state = 'active'") == [[1]]
+
+
+@contextmanager
+def engine(name, folder, aws, metastore_port=9):
+    flavour, prefix, port = FLAVOURS[name], prefix_of(f"{name}-server"), free_port()
+    home = prefix / f"opt/{name}-server"
+    (folder / "etc/catalog").mkdir(parents=True)
+    (folder / "plugin").mkdir()
+    (folder / "plugin" / flavour["plugin"]).symlink_to(home / "plugin" / flavour["plugin"])
+    server = {
+        "coordinator": "true",
+        "node-scheduler.include-coordinator": "true",
+        "http-server.http.port": port,
+        "discovery.uri": f"http://127.0.0.1:{port}",
+        "node.environment": "test",
+        "node.id": name,
+        "node.bind-ip": "127.0.0.1",
+        "node.internal-address": "127.0.0.1",
+        "plugin.dir": folder / "plugin",
+    }
+    catalog = {"connector.name": flavour["plugin"], **flavour["catalog"]}
+    glue = {
+        "hive.metastore": "glue",
+        "hive.metastore.glue.region": "us-east-1",
+        "hive.metastore.glue.endpoint-url": aws,
+        "hive.metastore.glue.aws-access-key": KEY,
+        "hive.metastore.glue.aws-secret-key": SECRET,
+        "hive.s3.endpoint": aws,
+        "hive.s3.path-style-access": "true",
+        "hive.s3.ssl.enabled": "false",
+        "hive.s3.aws-access-key": KEY,
+        "hive.s3.aws-secret-key": SECRET,
+        "hive.s3.max-client-retries": 0,
+    }
+    files = {
+        "config": server | flavour["server"],
+        "catalog/hive": catalog | glue,
+        "catalog/hms": catalog | {"hive.metastore.uri": f"thrift://127.0.0.1:{metastore_port}"},
+    }
+    for file, settings in files.items():
+        (folder / f"etc/{file}.properties").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+    command = [prefix / flavour["java"], "-Xmx2G", "-XX:+UseG1GC", "-XX:TieredStopAtLevel=1", "-Duser.timezone=UTC"]
+    command += ["-XX:ReservedCodeCacheSize=256M", "-Djdk.attach.allowAttachSelf=true", "-Dconfig=etc/config.properties"]
+    command += ["-cp", f"{home}/lib/*", flavour["main"]]
+    client, log = Engine(name, port), folder / f"{name}.log"
+
+    def ready():
+        return b"SERVER STARTED" in log.read_bytes() and client.ready()
+
+    with running(command, log, ready, cwd=folder, env=utf8_environment()):
+        yield client

@@ -1,0 +1,96 @@
+"""An HTTP proxy on loopback that records, delays, holds up or answers requests."""
+
+import http.client
+import json
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+from urllib.parse import unquote
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    headers: object
+    body: bytes
+
+    @property
+    def operation(self):
+        """Of Glue or SQS."""
+        return self.headers.get("X-Amz-Target", "").rpartition(".")[2]
+
+    def json(self):
+        return json.loads(self.body)
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes = b""
+    headers: tuple = ()
+
+
+class Proxy(ThreadingHTTPServer):
+    """Set `intercept` to a function of the request and of `forward`, which sends it on, to choose the reply."""
+
+    request_queue_size = 256
+
+    def __init__(self, upstream):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.upstream = upstream.removeprefix("http://")
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests, self.bytes_sent = [], 0
+        self.intercept = None
+
+    def handle_error(self, request, client_address):
+        """Clients are killed on purpose."""
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def relay(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = Request(self.command, unquote(self.path), self.headers, body)
+        self.server.requests.append(request)
+        intercept = self.server.intercept
+        reply = intercept(request, lambda body=body: self.forward(body)) if intercept else self.forward(body)
+        self.server.bytes_sent += len(reply.body)
+        self.send_response_only(reply.status)
+        length = len(reply.body)
+        for name, value in reply.headers:
+            if name.lower() == "content-length" and self.command == "HEAD":
+                length = value
+            elif name.lower() not in ("content-length", "connection", "transfer-encoding"):
+                self.send_header(name, value)
+        self.send_header("Content-Length", str(length))
+        self.end_headers()
+        self.wfile.write(reply.body)
+
+    do_GET = do_PUT = do_POST = do_HEAD = do_DELETE = relay
+
+    def forward(self, body):
+        self.link.request(self.command, self.path, body, {**self.headers, "Content-Length": str(len(body))})
+        reply = self.link.getresponse()
+        return Reply(reply.status, reply.read(), tuple(reply.getheaders()))
+
+    def handle(self):
+        self.link = http.client.HTTPConnection(self.server.upstream)
+        with suppress(ConnectionError):
+            super().handle()
+        self.link.close()
+
+
+def s3_error(status, code):
+    return Reply(status, f"<Error><Code>{code}</Code><Message>injected</Message></Error>".encode())
+
+
+@contextmanager
+def proxy(upstream):
+    with Proxy(upstream) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

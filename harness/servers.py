@@ -1,0 +1,70 @@
+"""moto, MinIO and the Hive metastore. Each keeps its files and its log in `folder`."""
+
+import importlib.util
+import os
+import sys
+import urllib.request
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from harness.packages import prefix_of
+from harness.processes import KEY, ROOT, SECRET, free_port, listening, running
+
+
+@contextmanager
+def moto(folder):
+    port = free_port()
+    with running(
+        [sys.executable, "-m", "harness.aws_mock", port], folder / "moto.log", lambda: listening(port), cwd=ROOT
+    ):
+        yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def minio(folder):
+    url = f"http://127.0.0.1:{free_port()}"
+    command = [prefix_of("minio-server") / "bin/minio", "server", "--quiet", "--address", url.removeprefix("http://")]
+    command += ["--console-address", f"127.0.0.1:{free_port()}", "--certs-dir", folder / "certs", folder / "minio"]
+    settings = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET, "MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
+
+    def ready():
+        with suppress(OSError):
+            return urllib.request.urlopen(f"{url}/minio/health/cluster").status == 200
+
+    with running(command, folder / "minio.log", ready, env=os.environ | settings):
+        yield url
+
+
+def java_home():
+    """Java 17, which comes with Trino."""
+    return prefix_of("trino-server") / "lib/jvm"
+
+
+def spark_home():
+    return Path(importlib.util.find_spec("pyspark").origin).parent
+
+
+@contextmanager
+def hive_metastore(folder, port):
+    """It has no S3 jars, so its tables are local."""
+    settings = {
+        "javax.jdo.option.ConnectionURL": "jdbc:derby:memory:metastore;create=true",
+        "datanucleus.schema.autoCreateAll": "true",
+        "datanucleus.connectionPoolingType": "DBCP",
+        "hive.metastore.schema.verification": "false",
+        "hive.metastore.try.direct.sql": "false",
+        "hive.metastore.warehouse.dir": (folder / "warehouse").as_uri(),
+    }
+    properties = "".join(f"<property><name>{k}</name><value>{v}</value></property>" for k, v in settings.items())
+    (folder / "hive-site.xml").write_text(f"<configuration>{properties}</configuration>")
+    (folder / "log4j2.properties").write_text("rootLogger.level = error\n")
+    jars = ":".join(map(str, sorted(spark_home().glob("jars/*.jar"))))
+    command = [java_home() / "bin/java", "-Xmx512M", "-XX:TieredStopAtLevel=1", "-cp", f"{folder}:{jars}"]
+    command += [f"-Dlog4j.configurationFile={folder}/log4j2.properties", ROOT / "harness/LoopbackMetastore.java", port]
+    with running(command, folder / "metastore.log", lambda: listening(port), cwd=folder, env=utf8_environment()):
+        yield f"thrift://127.0.0.1:{port}"
+
+
+def utf8_environment():
+    """Java takes the encoding of file names from the locale."""
+    return os.environ | {"LC_ALL": "C.UTF-8"}

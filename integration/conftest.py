@@ -1,0 +1,58 @@
+import uuid
+
+import boto3
+import pytest
+
+from harness import servers
+from harness.engines import engine as start_engine
+from harness.processes import free_port
+from harness.values import from_arrow
+
+
+@pytest.fixture(scope="session")
+def metastore_port():
+    return free_port()
+
+
+@pytest.fixture(scope="session")
+def metastore(tmp_path_factory, metastore_port):
+    with servers.hive_metastore(tmp_path_factory.mktemp("metastore"), metastore_port) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def trino(tmp_path_factory, moto, metastore_port):
+    with start_engine("trino", tmp_path_factory.mktemp("trino"), moto, metastore_port) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def presto(tmp_path_factory, moto, metastore_port):
+    with start_engine("presto", tmp_path_factory.mktemp("presto"), moto, metastore_port) as client:
+        yield client
+
+
+@pytest.fixture
+def agree(trino, presto):
+    """Assert that both engines return the values that `deltalake` reads."""
+
+    def check(table, name, catalog="hive", without=()):
+        data = table.read().drop_columns(list(without))
+        for engine in (trino, presto):
+            assert engine.rows(f"{catalog}.{name}", data.schema) == from_arrow(data, engine.digits), engine.name
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with servers.minio(tmp_path_factory.mktemp("minio")) as url:
+        yield url
+
+
+@pytest.fixture
+def minio_bucket(minio, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", minio)
+    name = f"lake-{uuid.uuid4().hex[:12]}"
+    boto3.client("s3").create_bucket(Bucket=name)
+    return f"s3://{name}"

@@ -1,0 +1,101 @@
+"""The catalog follows the table, over Glue and over a real Hive metastore."""
+
+import subprocess
+
+import pyarrow as pa
+import pytest
+
+import bridge
+from harness.servers import java_home, spark_home, utf8_environment
+from harness.tables import Table
+
+
+@pytest.fixture(params=["glue", "metastore"])
+def place(request, name):
+    """A table, our options for it, and the engines' name for its catalog."""
+    if request.param == "glue":
+        return request.getfixturevalue("s3_table"), {"name": name, "catalog": "glue"}, "hive"
+    return request.getfixturevalue("table"), {"name": name, "catalog": request.getfixturevalue("metastore")}, "hms"
+
+
+def test_engines_follow_each_change(place, name, agree):
+    table, options, catalog = place
+
+    def published():
+        bridge.regenerate(table.uri, **options)
+        agree(table, name, catalog)
+        assert bridge.verify(table.uri, **options).problems == ()
+
+    table.write({"id": [1, 2], "who": [{"a": 1}, {"a": 2}], "city": ["Oslo", "São Paulo/SP"]}, partition_by=["city"])
+    published()
+    table.write({"id": [3, 4], "who": [{"a": 3}, None], "city": ["Lima", None]})
+    published()
+    table.delta.delete("city = 'São Paulo/SP'")
+    published()
+    table.write({"id": [5], "who": [{"a": 5}], "city": ["Oslo"], "note": ["new column"]}, schema_mode="merge")
+    published()
+    table.write({"id": [6], "who": [{"a": 6, "b": "new field, old partition"}], "city": ["Oslo"]}, schema_mode="merge")
+    published()
+    for partition_by in (["id"], [], ["note", "city"]):
+        data = table.read()
+        table.write(data, mode="overwrite", schema_mode="overwrite", partition_by=partition_by)
+        assert table.delta.metadata().partition_columns == partition_by
+        published()
+
+
+def test_a_view_serves_mapped_columns_with_no_copies(place, name, agree, cli):
+    table, options, catalog = place
+    data = {"Order Id": [1, 2], "at": pa.array([0, 86_400_123_000], pa.timestamp("us", "UTC")), "tags": [["a"], None]}
+    table.write(
+        data | {"city": ["Oslo", None]}, partition_by=["city"], configuration={"delta.columnMapping.mode": "name"}
+    )
+    assert bridge.regenerate(table.uri, view=True, **options).copies == 0
+    agree(table, name, catalog)
+    table.write(data | {"city": ["Lima", "Oslo"]})
+    assert bridge.regenerate(table.uri, **options).mode == "incremental"
+    agree(table, name, catalog)
+    bridge.regenerate(table.uri, view=False, rewrite=True, **options)
+    agree(table, name, catalog)
+
+
+def test_atomic_and_unregister(place, name, agree, cli, trino):
+    table, options, catalog = place
+    for cities in (["Oslo"], ["Lima"], ["Rome", "Oslo"]):
+        table.add(*cities)
+        bridge.regenerate(table.uri, atomic=True, grace=0, **options)
+        agree(table, name, catalog)
+    before = table.listed()
+    assert cli("unregister", table.uri, "--name", name, "--catalog", options["catalog"]).status == 0
+    assert trino.query(f"SHOW TABLES FROM {catalog}.{name.split('.')[0]}") == []
+    assert table.listed() == before
+
+
+def test_spark_runs_our_ddl_and_register_adopts_it(tmp_path, metastore, trino, presto, name):
+    plain = Table(tmp_path / "plain").write({"id": [1], "nested": [{"a": [1.5]}]}, description="it's a \\ ${env:HOME}")
+    table = Table(tmp_path / "it's here")
+    cities = ["it's", "a\\b", "${env:HOME}", "{{ x }}; --", "é/=", None, *(f"city {n}" for n in range(110))]
+    rows = {"id": range(len(cities)), "odd `name`": cities, "who": [{"a": 1}] * len(cities), "City": cities}
+    table.write(rows | {"n": [7, None] * (len(cities) // 2)}, partition_by=["City", "n"])
+    script = tmp_path / "ddl.sql"
+    script.write_text(
+        bridge.ddl(table.uri, engine="trino", name=name) + bridge.ddl(plain.uri, engine="presto", name=f"{name}_2")
+    )
+    settings = [
+        f"spark.hadoop.hive.metastore.uris={metastore}",
+        "spark.ui.enabled=false",
+        "spark.driver.host=127.0.0.1",
+    ]
+    command = [spark_home() / "bin/spark-sql", "--master", "local[1]", *(f"--conf={s}" for s in settings), "-f", script]
+    variables = {"JAVA_HOME": str(java_home()), "SPARK_HOME": str(spark_home()), "SPARK_LOCAL_IP": "127.0.0.1"}
+    for each in (table, plain):
+        bridge.regenerate(each.uri)
+    run = subprocess.run(command, cwd=tmp_path, env=utf8_environment() | variables, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr[-3000:]
+    for each, its_name in ((table, name), (plain, f"{name}_2")):
+        assert trino.rows(f"hms.{its_name}", each.read().schema) == each.rows()
+
+    table.write({"id": [-1], "who": [{"a": 2, "b": 3}], "City": ["it's"], "n": [7]}, schema_mode="merge")
+    with pytest.raises(bridge.CatalogError, match="--adopt"):
+        bridge.regenerate(table.uri, name=name, catalog=metastore)
+    bridge.regenerate(table.uri, name=name, catalog=metastore, adopt=True)
+    assert trino.rows(f"hms.{name}", table.read().schema) == table.rows()

@@ -1,0 +1,181 @@
+"""Logs as other writers leave them. Each case runs from commits, and again from a checkpoint."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import bridge
+from harness.actions import add, metadata, protocol, remove
+from harness.tables import manifests
+
+HEAD = [protocol(), metadata({"id": "long", "p": "string"}, ["p"])]
+TEXT_MAP = pa.map_(pa.string(), pa.string())
+CHECKPOINT = pa.schema(
+    {
+        "add": pa.struct({"path": pa.string(), "partitionValues": TEXT_MAP}),
+        "remove": pa.struct({"path": pa.string()}),
+        "sidecar": pa.struct({"path": pa.string()}),
+        "protocol": pa.struct({"minReaderVersion": pa.int32(), "minWriterVersion": pa.int32()}),
+        "metaData": pa.struct(
+            {"id": pa.string(), "schemaString": pa.string(), "partitionColumns": pa.list_(pa.string())}
+        ),
+    }
+)
+UUID = "3a0d65cd-4056-49b8-937b-95f9e3ee90e5"
+
+
+def checkpoint(table, name, *actions):
+    file = table.path / "_delta_log" / name
+    file.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.Table.from_pylist(list(actions), CHECKPOINT), file, row_group_size=3)
+
+
+@pytest.fixture(params=["commit", "checkpoint"])
+def start(request, table):
+    if request.param == "commit":
+        return table.commit
+    return lambda *actions: checkpoint(table, f"{0:020}.checkpoint.parquet", *actions)
+
+
+def served(table, **options):
+    bridge.regenerate(table.uri, **options)
+    return {key: text.replace(f"{table.url}/", "").splitlines() for key, text in manifests(table.uri).items()}
+
+
+def test_paths_are_decoded_once_and_may_be_absolute(table, start):
+    paths = ["a%20b/%C3%A9%2525%2541+", "s3a://other/x%23y", f"{table.uri}/inside", "./dot", "/elsewhere/z", "t=1:2/x"]
+    start(*HEAD, *(add(path, {"p": "1"}) for path in paths))
+    assert set(served(table)["p=1/manifest"]) == {
+        "a b/é%25%41+",
+        "s3://other/x#y",
+        "inside",
+        "dot",
+        "file:///elsewhere/z",
+        "t=1:2/x",
+    }
+
+
+@pytest.mark.parametrize("synced_first", [False, True])
+def test_a_remove_finds_its_add_in_any_spelling(table, start, synced_first):
+    start(*HEAD, *(add(path, {"p": "1"}) for path in ["a%20b", "/abs/x", "c", "kept"]))
+    if synced_first:
+        served(table)
+    table.commit(remove("a b"), remove("file:///abs/x"), remove(f"file:{table.uri}/c", deletionVector=None))
+    assert served(table) == {"p=1/manifest": ["kept"]}
+
+
+def test_a_file_removed_and_added_again_is_listed_once(table, start):
+    start(*HEAD, add("a", {"p": "1"}), add("b", {"p": "1"}), add("b", {"p": "1"}), remove("long gone"))
+    served(table)
+    table.commit(remove("a", partitionValues={"p": "1"})).commit(add("a", {"p": "1"})).commit(add("b", {"p": "1"}))
+    assert served(table) == served(table, full=True) == {"p=1/manifest": ["a", "b"]}
+
+
+def test_folders_come_from_partition_values(table, start):
+    head = [protocol(), metadata({"id": "long", "At": "timestamp", "x": "double", "s": "string"}, ["At", "x", "s"])]
+    start(
+        *head,
+        add("1", {"At": "2021-01-01T01:01:01.000000Z", "x": "inf", "s": "a/b:c"}),
+        add("2", {"s": "", "x": None, "at": "2021-01-01T01:01:01+02:00"}),
+        add("3", {"At": "2020-12-31 23:01:01"}),
+    )
+    null = "__HIVE_DEFAULT_PARTITION__"
+    assert served(table) == {
+        "At=2021-01-01 01%3A01%3A01.000000/x=Infinity/s=a%2Fb%3Ac/manifest": ["1"],
+        f"At=2020-12-31 23%3A01%3A01/x={null}/s={null}/manifest": ["2", "3"],
+    }
+
+
+@pytest.mark.parametrize("action", [add("a%0Ab", {"p": "1"}), add("a", {"p": "\\N"}), add("a", {"p": "x" * 300})])
+def test_a_bad_file_is_refused_only_while_it_is_live(table, start, action):
+    start(*HEAD, action, add("fine", {"p": "1"}))
+    with pytest.raises(bridge.Refused):
+        served(table)
+    table.commit(remove(action["add"]["path"]))
+    assert served(table) == {"p=1/manifest": ["fine"]}
+
+
+def test_unknown_actions_stray_files_and_crlf(table):
+    table.commit(*HEAD, {"future": {"x": 1}}, add("a", {"p": "1"}, deletionVector=None, future=1))
+    log = table.path / "_delta_log"
+    (log / f"{1:020}.json").write_bytes(json.dumps(add("b", {"p": "1"})).encode() + b"\r\n\r\n")
+    for stray in (
+        f"{2:020}.crc",
+        f"{2:020}.json.tmp",
+        f".{2:020}.json.crc",
+        f"{0:020}.{1:020}.compacted.json",
+        "2.json",
+    ):
+        (log / stray).write_text("junk")
+    assert served(table) == {"p=1/manifest": ["a", "b"]}
+
+
+@pytest.mark.parametrize("hint", [None, "", "{", "[]", '{"version": 0}', '{"version": 99}', '{"version": 1e999}'])
+def test_last_checkpoint_is_only_a_hint(events, hint):
+    events.add("Rome").delta.create_checkpoint()
+    expected = events.add("Oslo").expected()
+    (events.path / f"_delta_log/{0:020}.json").unlink()
+    file = events.path / "_delta_log/_last_checkpoint"
+    file.unlink() if hint is None else file.write_text(hint)
+    bridge.regenerate(events.uri)
+    assert events.listed() == expected
+
+
+def test_a_checkpoint_counts_only_with_all_its_parts(table):
+    table.commit(*HEAD, add("a", {"p": "1"})).commit(add("b", {"p": "1"}))
+    checkpoint(table, f"{1:020}.checkpoint.{1:010}.{2:010}.parquet", *HEAD, add("a", {"p": "1"}))
+    assert served(table) == {"p=1/manifest": ["a", "b"]}
+    checkpoint(table, f"{1:020}.checkpoint.{2:010}.{2:010}.parquet", add("b", {"p": "1"}))
+    (table.path / f"_delta_log/{0:020}.json").unlink()
+    assert served(table, full=True) == {"p=1/manifest": ["a", "b"]}
+
+
+@pytest.mark.parametrize("form", ["json", "parquet"])
+def test_v2_checkpoints(table, form):
+    checkpoint(table, "_sidecars/one.parquet", add("a", {"p": "1"}))
+    actions, name = (
+        [*HEAD, {"sidecar": {"path": "one.parquet"}}, add("b", {"p": "1"})],
+        f"{7:020}.checkpoint.{UUID}.{form}",
+    )
+    if form == "json":
+        (table.path / "_delta_log" / name).write_text("\n".join(map(json.dumps, actions)))
+    else:
+        checkpoint(table, name, *actions)
+    assert served(table) == {"p=1/manifest": ["a", "b"]}
+    (table.path / "_delta_log/_sidecars/one.parquet").unlink()
+    with pytest.raises(bridge.LogError, match="sidecar"):
+        served(table, full=True)
+
+
+def test_commits_stand_in_for_a_damaged_checkpoint(events):
+    events.add("Rome").delta.create_checkpoint()
+    expected = events.expected()
+    (events.path / f"_delta_log/{1:020}.checkpoint.parquet").write_bytes(b"PAR1 cut short")
+    bridge.regenerate(events.uri)
+    assert events.listed() == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        None,
+        "",
+        '{"add": {"pa',
+        "[1]",
+        '{"add": {}}',
+        '{"add": 1}',
+        '{"metaData": {"id": 1}}',
+        pytest.param("[" * 10**5, id="deep"),
+    ],
+)
+def test_a_gap_or_damage_changes_nothing(events, cli, text):
+    bridge.regenerate(events.uri)
+    before = manifests(events.uri)
+    events.add("Rome").add("Bern")
+    file = events.path / f"_delta_log/{1:020}.json"
+    file.unlink() if text is None else file.write_text(text)
+    run = cli("regenerate", events.uri)
+    assert (run.status, len(run.err.splitlines())) == (1, 2)
+    assert manifests(events.uri) == before
