@@ -36,10 +36,11 @@ def presto(tmp_path_factory, moto, metastore_port):
 def agree(trino, presto):
     """Assert that both engines return the values that `deltalake` reads."""
 
-    def check(table, name, catalog="hive", without=()):
+    def check(table, name, catalog="hive", without=(), digits=6):
         data = table.read().drop_columns(list(without))
         for engine in (trino, presto):
-            assert engine.rows(f"{catalog}.{name}", data.schema) == from_arrow(data, engine.digits), engine.name
+            expected = from_arrow(data, min(digits, engine.digits))
+            assert engine.rows(f"{catalog}.{name}", data.schema) == expected, engine.name
 
     return check
 

@@ -1,10 +1,10 @@
 """Trino, through Glue and S3, returns what `deltalake` reads from each public table that has rows."""
 
 import json
-import re
 import tarfile
 
 import boto3
+import duckdb
 import pyarrow as pa
 import pytest
 
@@ -16,10 +16,16 @@ from harness.values import from_arrow
 EXPECTED = ROOT.parent / "shared/corpus/expected.json"
 CORPUS = json.loads(EXPECTED.read_text()) if EXPECTED.exists() else {"no corpus": {"rows": 1}}
 
-# Columns that we refuse by name, and leave out here.
-SKIPPED = {}
-# Tables on which the comparison cannot be made, each with its cause.
-EXCEPTIONS = {}
+# Trino's Hive connector has no variant type. We refuse these columns by name, and the test skips them.
+VARIANTS = ["v", "array_of_variants", "struct_of_variants", "map_of_variants"]
+VARIANTS += ["array_of_struct_of_variants", "struct_of_array_of_variants"]
+SKIPPED = {"delta-rs/spark-variant-checkpoint": VARIANTS, "spark/spark-variant-checkpoint": VARIANTS}
+# Whatever its precision is set to, Trino keeps only the milliseconds of a timestamp that is a partition value.
+CUT_TO_MILLISECONDS = {
+    f"spark/data-reader-timestamp_ntz{suffix}": "tsNtzPartition" for suffix in ("", "-id-mode", "-name-mode")
+}
+# deltalake cannot read widened tables, so for these DuckDB reads each file and casts it.
+WIDENED = ["spark/type-widening", "spark/type-widening-nested"]
 
 
 @pytest.fixture(scope="session")
@@ -39,8 +45,24 @@ def publish(corpus, bucket, name, key):
     bridge.regenerate(f"{bucket}/t", name=name, catalog="glue", engine="trino", **options)
 
 
-@pytest.mark.parametrize("key", [key for key, facts in CORPUS.items() if facts.get("rows") and key not in EXCEPTIONS])
+@pytest.mark.parametrize("key", [key for key, facts in CORPUS.items() if facts.get("rows")])
 def test_same_values(corpus, bucket, name, trino, key):
     publish(corpus, bucket, name, key)
     data = Table(corpus / key).read().drop_columns(SKIPPED.get(key, []))
+    if column := CUT_TO_MILLISECONDS.get(key):
+        cut = data[column].cast(pa.timestamp("ms"), safe=False)
+        data = data.set_column(data.schema.get_field_index(column), column, cut)
     assert trino.rows(f"hive.{name}", data.schema) == from_arrow(data)
+
+
+@pytest.mark.parametrize("key", WIDENED)
+def test_widened_values(corpus, bucket, name, trino, key):
+    publish(corpus, bucket, name, key)
+    files = [str(corpus / key / file) for file in CORPUS[key]["partitions"][""]]
+    widest = str(corpus / key / Table(corpus / key).adds()[-1]["path"])
+    database = duckdb.connect()
+    database.execute("CREATE TABLE t AS FROM read_parquet(?) LIMIT 0", [widest])
+    for file in files:
+        database.execute("INSERT INTO t BY NAME FROM read_parquet(?)", [file])
+    data = pa.table(database.sql("FROM t"))
+    assert (len(data), trino.rows(f"hive.{name}", data.schema)) == (2, from_arrow(data))

@@ -15,7 +15,8 @@ def place(request, name):
     """A table, our options for it, and the engines' name for its catalog."""
     if request.param == "glue":
         return request.getfixturevalue("s3_table"), {"name": name, "catalog": "glue"}, "hive"
-    return request.getfixturevalue("table"), {"name": name, "catalog": request.getfixturevalue("metastore")}, "hms"
+    options = {"name": name, "catalog": request.getfixturevalue("metastore"), "view_catalog": "hms"}
+    return request.getfixturevalue("table"), options, "hms"
 
 
 def test_engines_follow_each_change(place, name, agree):

@@ -48,7 +48,7 @@ def test_every_column_type(s3_table, name, agree, rewrite):
 def test_every_partition_type(s3_table, name, agree, trino, presto, columns):
     s3_table.write({"id": [1, 2, 3], **{column: PRIMITIVES[column] for column in columns}}, partition_by=columns)
     bridge.regenerate(s3_table.uri, name=name, catalog="glue")
-    agree(s3_table, name)
+    agree(s3_table, name, digits=3)  # Of a partition's timestamp, even Trino keeps only the milliseconds.
     for engine in (trino, presto):
         assert bridge.verify(s3_table.uri, name=name, trino=engine.url).problems == ()
 

@@ -47,6 +47,7 @@ def view_spec(relation: Relation, claim: Claim, behind: Name, catalog: str, micr
     definition = {
         "originalSql": f"SELECT {', '.join(map(select, columns))} FROM {quote(behind.database)}.{quote(behind.table)}",
         "catalog": catalog,
+        "runAsInvoker": True,  # The view has no owner, and lends no one a right.
         "schema": behind.database,
         "columns": [{"name": column.name.lower(), "type": type_name(column.type, dialect)} for column in columns],
     }

@@ -14,8 +14,8 @@ NULL = "__HIVE_DEFAULT_PARTITION__"
 MAX_NAME_BYTES = 255  # What file systems allow.
 MAX_FOLDER_BYTES = 768  # S3 allows 1,024 for the whole key.
 
-ESCAPED = "".join(map(chr, range(0x20))) + "\"#'*/:=?\\\x7f{[]^%"
-_ESCAPES = {ord(character): f"%{ord(character):02X}" for character in ESCAPED}
+_ESCAPED = "".join(map(chr, range(0x20))) + "\"#'*/:=?\\\x7f{[]^%"
+_ESCAPES = {ord(character): f"%{ord(character):02X}" for character in _ESCAPED}
 _FLOATS = {"inf": "Infinity", "infinity": "Infinity", "-inf": "-Infinity", "-infinity": "-Infinity", "nan": "NaN"}
 _ISO_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.\d+)?(Z|[+-]\d\d:?\d\d)?")
 
@@ -25,7 +25,7 @@ class Folders:
 
     def __init__(self, definition: Definition, skipped: Collection[str]) -> None:
         self._levels = [
-            (position, field, escape(field.name))
+            (position, field, _escape(field.name))
             for position, field in enumerate(definition.partition_fields)
             if field.name.lower() not in skipped
         ]
@@ -34,7 +34,7 @@ class Folders:
 
     def of(self, values: PartitionValues) -> str:
         if (folder := self._known.get(values)) is None:
-            names = [f"{name}={escape(_spell(field.name, field.type, values[i]))}" for i, field, name in self._levels]
+            names = [f"{name}={_escape(_spell(field.name, field.type, values[i]))}" for i, field, name in self._levels]
             folder = "/".join(names)
             if len(folder) * 4 > MAX_NAME_BYTES:
                 _check_length(folder, names)
@@ -52,7 +52,7 @@ class Folders:
         return self.of(tuple(values))
 
 
-def escape(text: str) -> str:
+def _escape(text: str) -> str:
     return text.translate(_ESCAPES)
 
 

@@ -9,7 +9,7 @@ import jinja2
 
 from bridge.engines import relation as symlink
 from bridge.engines.columns import type_name
-from bridge.engines.partitions import ESCAPED, NULL, escape, folder_values
+from bridge.engines.partitions import NULL, folder_values
 from bridge.engines.profiles import ENGINES, HIVE, TRINO, Dialect
 from bridge.engines.relation import Relation
 from bridge.errors import Refused, UsageError
@@ -62,7 +62,6 @@ def _environment(dialect: Dialect, overrides: str) -> jinja2.Environment:
         input_format=symlink.INPUT_FORMAT,
         output_format=symlink.OUTPUT_FORMAT,
         null_partition=NULL,
-        escapes=[(escape(character), ord(character)) for character in ESCAPED],
     )
     return environment
 

@@ -155,6 +155,12 @@ class _RangeReader(io.RawIOBase):
     def __init__(self, store: S3Store, entry: Entry) -> None:
         self._store, self._entry, self._position = store, entry, 0
 
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self._entry.size)[whence]
         return self._position

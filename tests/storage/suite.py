@@ -2,6 +2,8 @@
 
 import time
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from bridge import StorageError
@@ -61,6 +63,12 @@ class StoreSuite:
             assert (file.read(2), file.tell(), file.read(9), file.read(1)) == (b"78", 9, b"9", b"")
         with pytest.raises(StorageError, match="absent"), store.open("absent"):
             pass
+
+    def test_arrow_can_write_and_read_parquet(self, store):
+        with store.create("a/file") as file:
+            pq.write_table(pa.table({"id": [1, 2]}), file)
+        with store.open("a/file") as file:
+            assert pq.ParquetFile(file).read().to_pydict() == {"id": [1, 2]}
 
     def test_a_stream_appears_whole_or_not_at_all(self, store):
         with store.create("a/file") as file:

@@ -1,0 +1,155 @@
+"""Real processes race a real writer, on disk and on MinIO."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack
+
+import pytest
+
+import bridge
+from bridge.storage.location import locate
+from bridge.storage.opening import open_store
+from harness.processes import CLI, running, wait_until
+from harness.proxy import proxy
+from harness.tables import Table, manifests
+from tests.storage.suite import StoreSuite
+
+SYNC = "import sys, bridge, bridge.manifests.lease as lease; lease.TERM = 2.0\n"
+ONCE = SYNC + "print(bridge.regenerate(sys.argv[1]).reason)"
+FOREVER = SYNC + "while True: bridge.regenerate(sys.argv[1], full=sys.argv[2] == 'full')"
+
+
+class TestMinio(StoreSuite):
+    @pytest.fixture
+    def store(self, minio_bucket):
+        return open_store(locate(f"{minio_bucket}/root"), {})
+
+
+@pytest.fixture(params=["disk", "minio"])
+def raced(request):
+    if request.param == "disk":
+        return request.getfixturevalue("table")
+    return Table(request.getfixturevalue("minio_bucket") + "/table")
+
+
+def test_the_published_version_never_goes_back(raced, tmp_path):
+    store, chance, seen, done = open_store(locate(raced.add("Oslo").uri), {}), random.Random(0), [], threading.Event()
+    bridge.regenerate(raced.uri)
+
+    def observe():
+        # Each commit adds one file to Oslo, so the length of its manifest is a version too.
+        while not done.is_set():
+            manifest, state = (
+                store.read("_symlink_format_manifest/city=Oslo/manifest"),
+                store.read("_delta_bridge/state.json"),
+            )
+            seen.append(
+                (manifest.data.count(b".parquet\n"), json.loads(state.data)["published"]["version"], manifest.data[-9:])
+            )
+            time.sleep(0.002)
+
+    observer = threading.Thread(target=observe)
+    observer.start()
+    with ExitStack() as stack:
+        stack.callback(observer.join)
+        stack.callback(done.set)
+
+        def start(mode):
+            return stack.enter_context(running([sys.executable, "-c", FOREVER, raced.uri, mode], tmp_path / "log"))
+
+        syncers = [start(mode) for mode in ("full", "incremental", "incremental")]
+        for commit in range(60):
+            raced.add("Oslo", f"city {commit}")
+            if commit % 10 == 9:
+                victim = syncers.pop(chance.randrange(3))
+                assert victim.poll() is None, (tmp_path / "log").read_text()
+                victim.kill()
+                syncers.append(start("incremental"))
+        wait_until(lambda: seen[-1][1] == 60)
+        assert raced.listed() == raced.expected()
+    files, versions, endings = zip(*seen, strict=True)
+    assert (list(files), list(versions), set(endings)) == (sorted(files), sorted(versions), {b".parquet\n"})
+    assert len(set(versions)) > 3
+    assert (tmp_path / "log").read_text() == ""
+
+
+@pytest.mark.parametrize("held", ["PUT", "POST"])
+def test_a_holder_paused_past_its_lease_repairs_what_it_touched(minio, minio_bucket, held):
+    """Its request is held in flight, so no check of its own can stop it. A POST is a delete."""
+    table = Table(f"{minio_bucket}/table").add("Oslo", "Lima")
+    bridge.regenerate(table.uri)
+    table.add("Oslo", "Rome").delta.delete("city = 'Lima'")
+    caught, release = threading.Event(), threading.Event()
+
+    def hold_up(request, forward):
+        if request.method == held and "state.json" not in request.path and not release.is_set():
+            caught.set()
+            release.wait()
+        return forward()
+
+    with proxy(minio) as slow:
+        slow.intercept = hold_up
+        variables = os.environ | {"AWS_ENDPOINT_URL": slow.url}
+        paused = subprocess.Popen(
+            [sys.executable, "-c", ONCE, table.uri], env=variables, stdout=subprocess.PIPE, text=True
+        )
+        try:
+            assert caught.wait(30)
+            paused.send_signal(signal.SIGSTOP)
+            # Rome goes again and Lima comes back, which no condition on the held request can notice.
+            table.add("Oslo", "Lima").delta.delete("city = 'Rome'")
+            assert bridge.regenerate(table.uri).reason == "an earlier run did not finish"
+            assert table.listed() == table.expected()
+            oslo = manifests(table.uri)["city=Oslo/manifest"]
+            release.set()
+            wait_until(lambda: table.listed() != table.expected())
+            assert manifests(table.uri)["city=Oslo/manifest"] == oslo
+            paused.send_signal(signal.SIGCONT)
+            assert paused.communicate(timeout=60)[0] == "someone else wrote at the same time\n"
+        finally:
+            release.set()
+            paused.kill()
+    assert table.listed() == table.expected()
+    assert bridge.regenerate(table.uri).outcome == "unchanged"
+
+
+def test_a_live_holder_keeps_its_lease_and_the_waiter_publishes_its_own_commit(minio, minio_bucket):
+    table, caught = Table(f"{minio_bucket}/table").add("Oslo"), threading.Event()
+
+    def three_terms_late(request, forward):
+        if request.path.endswith("/manifest") and request.method == "PUT":
+            caught.set()
+            time.sleep(6)
+        return forward()
+
+    with proxy(minio) as slow:
+        slow.intercept = three_terms_late
+        with subprocess.Popen([sys.executable, "-c", ONCE, table.uri], env=os.environ | {"AWS_ENDPOINT_URL": slow.url}):
+            assert caught.wait(30)
+            result = bridge.regenerate(table.add("Lima").uri)
+    assert (result.version, result.mode, result.written) == (1, "incremental", 1)
+
+
+def test_a_dead_holders_lease_ends_within_30_seconds(minio, minio_bucket, tmp_path):
+    table, caught = Table(f"{minio_bucket}/table").add("Oslo"), threading.Event()
+    with proxy(minio) as slow:
+        slow.intercept = lambda request, forward: (
+            (caught.set() or time.sleep(3)) if "city=" in request.path else forward()
+        )
+        with running(
+            [CLI, "regenerate", table.uri],
+            tmp_path / "log",
+            caught.is_set,
+            env=os.environ | {"AWS_ENDPOINT_URL": slow.url},
+        ):
+            pass
+    holder = json.loads(open_store(locate(table.uri), {}).read("_delta_bridge/state.json").data)["holder"]
+    assert holder["expires"] < time.time() + 25
+    assert bridge.regenerate(table.uri).reason == "an earlier run did not finish"
+    assert table.listed() == table.expected()

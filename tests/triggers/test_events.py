@@ -1,0 +1,100 @@
+"""S3 events, from a queue and in Lambda."""
+
+import json
+from urllib.parse import quote_plus
+
+import boto3
+import pytest
+
+import bridge
+from bridge.aws_lambda import handler
+from harness.processes import CLI, running, wait_until
+from harness.tables import Table
+
+
+def where(table, file):
+    bucket, _, key = table.uri.removeprefix("s3://").partition("/")
+    return {"bucket": {"name": bucket}, "object": {"key": quote_plus(f"{key}/{file}", safe="/")}}
+
+
+def direct(table, file=f"_delta_log/{0:020}.json"):
+    return {"Records": [{"eventSource": "aws:s3", "eventName": "ObjectCreated:Put", "s3": where(table, file)}]}
+
+
+def through_sns(table):
+    return {"Type": "Notification", "Message": json.dumps(direct(table))}
+
+
+def eventbridge(table):
+    return {"source": "aws.s3", "detail-type": "Object Created", "detail": where(table, f"_delta_log/{0:020}.json")}
+
+
+def from_sqs(**bodies):
+    texts = {key: body if isinstance(body, str) else json.dumps(body) for key, body in bodies.items()}
+    return {"Records": [{"eventSource": "aws:sqs", "messageId": key, "body": text} for key, text in texts.items()]}
+
+
+@pytest.fixture
+def config(bucket, tmp_path, monkeypatch):
+    file = tmp_path / "bridge.toml"
+    file.write_text(f'[[discover]]\nlocation = "{bucket}/ours/"')
+    monkeypatch.setenv("BRIDGE_CONFIG", str(file))
+    return file
+
+
+@pytest.mark.parametrize("wrap", [direct, through_sns, eventbridge])
+def test_each_kind_of_message_and_its_duplicate_make_one_sync(bucket, config, wrap, capsys):
+    table = Table(f"{bucket}/ours/my table+é").add("Oslo")
+    reply = handler(from_sqs(a=wrap(table), b=wrap(table)))
+    assert table.listed() == table.expected()
+    assert capsys.readouterr().out.count('"outcome": "updated"') == 1
+    assert reply == {"batchItemFailures": []}
+
+
+def test_lambda_reports_just_the_messages_that_failed(bucket, config):
+    good, refused, theirs = (Table(f"{bucket}/{path}") for path in ("ours/good", "ours/refused", "theirs/table"))
+    good.add("Oslo"), refused.add("\\N"), theirs.add("Oslo")
+    event = from_sqs(
+        junk="not JSON",
+        refused=direct(refused),
+        good=direct(good),
+        theirs=direct(theirs),
+        data=direct(refused, "part-0.parquet"),
+        test={"Service": "Amazon S3", "Event": "s3:TestEvent"},
+    )
+    assert handler(event) == {"batchItemFailures": [{"itemIdentifier": "junk"}, {"itemIdentifier": "refused"}]}
+    assert (good.listed(), theirs.listed()) == (good.expected(), {})
+    with pytest.raises(bridge.BridgeError):
+        handler(direct(refused))
+
+
+def test_from_a_commit_through_a_bucket_notification_to_glue(s3_table, bucket, name, tmp_path):
+    sqs, glue = boto3.client("sqs"), boto3.client("glue")
+    queue = sqs.create_queue(QueueName=bucket[5:], Attributes={"VisibilityTimeout": "1"})["QueueUrl"]
+
+    def attributes():
+        return sqs.get_queue_attributes(QueueUrl=queue, AttributeNames=["All"])["Attributes"]
+
+    def queued():
+        found = attributes()
+        return int(found["ApproximateNumberOfMessages"]) + int(found["ApproximateNumberOfMessagesNotVisible"])
+
+    only_commits = {"Key": {"FilterRules": [{"Name": "suffix", "Value": ".json"}]}}
+    rule = {"QueueArn": attributes()["QueueArn"], "Events": ["s3:ObjectCreated:*"], "Filter": only_commits}
+    boto3.client("s3").put_bucket_notification_configuration(
+        Bucket=bucket[5:], NotificationConfiguration={"QueueConfigurations": [rule]}
+    )
+    sqs.send_message(QueueUrl=queue, MessageBody="not an event")
+    s3_table.add("Oslo")
+    log = tmp_path / "log"
+    command = [CLI, "watch", s3_table.uri, "--queue", queue, "--name", name, "--catalog", "glue"]
+    with running(command, log, lambda: "published version 0" in log.read_text()):
+        s3_table.add("São Paulo")
+        wait_until(lambda: "published version 1" in log.read_text() and queued() == 1)
+        partitions = glue.get_partitions(DatabaseName=name.split(".")[0], TableName="events")["Partitions"]
+        assert sorted(partition["Values"] for partition in partitions) == [["Oslo"], ["São Paulo"]]
+        assert s3_table.listed() == s3_table.expected()
+        s3_table.add("\\N")
+        wait_until(lambda: "refused" in log.read_text())
+        assert queued() == 2
+    assert log.read_text().count("no S3 event") == 1

@@ -1,0 +1,121 @@
+import shutil
+import signal
+import subprocess
+import threading
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from bridge.config import Config, load_config
+from bridge.options import parse_options
+from bridge.triggers import following
+from bridge.triggers.following import Followed
+from bridge.triggers.watcher import Watcher
+from harness.processes import CLI, free_port, running, wait_until
+from harness.tables import Table
+
+
+@contextmanager
+def watching(config, check_every=3600):
+    reports = []
+    watcher = Watcher(config, reports.append, 0.02, check_every, 0.05)
+    thread = threading.Thread(target=watcher.run)
+    thread.start()
+    try:
+        yield reports
+    finally:
+        watcher.stopping = True
+        thread.join()
+
+
+def of(*tables):
+    return Config(tuple(parse_options(table.uri, {}) for table in tables))
+
+
+def caught_up(table):
+    def check():
+        with suppress(FileNotFoundError):
+            return table.listed() == table.expected()
+
+    return wait_until(check, 20)
+
+
+def test_an_idle_table_costs_one_request_and_a_burst_one_sync(s3_table, wire):
+    followed = Followed(parse_options(s3_table.add("Oslo").uri, wire.options), 1, 3600)
+    followed.visit()
+    wire.requests.clear()
+    assert [followed.visit() for _ in range(3)] == [None] * 3
+    assert len(wire.requests) == 3
+    s3_table.add("Lima").add("Rome").add("Oslo")
+    result = followed.visit().result
+    assert (result.version, result.mode, result.written) == (3, "incremental", 3)
+
+
+def test_a_table_in_trouble_backs_off_is_told_once_and_recovers(table):
+    followed, waits, told = Followed(parse_options(table.uri, {}), 0.5, 3600), [], []
+    for change in (None, lambda: table.add("\\N"), lambda: table.add("Oslo").delta.delete("city != 'Oslo'")):
+        if change:
+            change()
+        for _ in range(4):
+            told += filter(None, [followed.visit()])
+            waits.append(round(followed.due - time.monotonic()))
+    assert [report.outcome for report in told] == ["failed", "refused", "updated"]
+    assert waits == [1, 2, 4, 8, 16, 32, 60, 60, 0, 0, 0, 0]
+
+
+def test_slow_tables_delay_no_other_and_are_finished_on_stop(tmp_path, events, monkeypatch):
+    slow, release, sync = (
+        [Table(tmp_path / f"slow{n}").add("Oslo") for n in range(6)],
+        threading.Event(),
+        following.sync,
+    )
+
+    def held_up(options, full):
+        if "slow" in options.table.name():
+            release.wait()
+        return sync(options, full)
+
+    monkeypatch.setattr(following, "sync", held_up)
+    with watching(of(*slow, events, *reversed(slow))):
+        try:
+            caught_up(events)
+            caught_up(events.add("Rome"))
+            assert slow[0].listed() == {}
+        finally:
+            threading.Timer(0.3, release.set).start()
+    assert [table.listed() for table in slow] == [table.expected() for table in slow]
+
+
+def test_drift_and_recreation_are_repaired_by_two_watchers(events):
+    with watching(of(events), check_every=0.2) as one, watching(of(events), check_every=0.2) as two:
+        caught_up(events)
+        (events.path / "_symlink_format_manifest/city=Oslo/manifest").write_text("wrong\n")
+        caught_up(events)
+        assert not [report for report in one + two if report.error]
+        shutil.rmtree(events.path / "_delta_log")
+        assert caught_up(events.add("Bern"))
+
+
+def test_new_tables_under_a_prefix_are_found(tmp_path):
+    (tmp_path / "bridge.toml").write_text('discover = "lake"')
+    with watching(load_config(tmp_path / "bridge.toml", {})):
+        assert caught_up(Table(tmp_path / "lake/one").add("Oslo"))
+        assert caught_up(Table(tmp_path / "lake/sales/two").add("Lima"))
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_the_command_serves_metrics_and_stops_cleanly(events, tmp_path, stop):
+    port, log = free_port(), tmp_path / "log"
+    command = [CLI, "watch", events.uri, tmp_path / "absent", "--interval", "0.05", "--json", "--metrics-port", port]
+    with running(command, log, lambda: log.read_text().count("\n") >= 2, stdin=subprocess.DEVNULL) as process:
+        events.add("Rome")
+        wait_until(lambda: '"version": 1' in log.read_text())
+        metrics = urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics").read().decode()
+        assert urllib.request.urlopen(f"http://127.0.0.1:{port}/healthz").read() == b"ok\n"
+        process.send_signal(stop)
+        assert process.wait(20) == 0
+    assert f'delta_bridge_published_version{{output="{events.url}",table="{events.url}"}} 1.0' in metrics
+    assert 'absent"} 0.0' in next(line for line in metrics.splitlines() if "_up{" in line and "absent" in line)
+    assert log.read_text().count('"outcome": "failed"') == 1
