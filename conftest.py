@@ -17,6 +17,12 @@ from harness.tables import Table
 isolate_from_aws()
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "moto" in item.fixturenames:
+            item.add_marker("aws")
+
+
 class Run(NamedTuple):
     status: int
     out: str

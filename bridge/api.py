@@ -5,7 +5,8 @@ from typing import Unpack
 
 from bridge.options import Keywords, parse_options
 from bridge.reports.verification import Verification, verify_table
-from bridge.sync import Result, sync
+from bridge.result import Result
+from bridge.sync import sync
 
 
 def regenerate(

@@ -1,9 +1,8 @@
 """One table, start to finish: log, snapshot, plan, publish."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from bridge.catalogs.catalog import Catalog, Stage
-from bridge.delta.actions import resolve_path
 from bridge.engines.columns import check_skipped
 from bridge.errors import Refused, StorageError, UsageError
 from bridge.manifests.full import plan_full
@@ -15,36 +14,12 @@ from bridge.manifests.publishing import Progress, delete_files, no_progress, wri
 from bridge.manifests.state import Publication, State, read_state
 from bridge.manifests.target import Target
 from bridge.options import Options
-from bridge.parallel import each
 from bridge.registration.planning import connected, plan_catalog
 from bridge.registration.steps import Step, take_steps
-from bridge.storage.opening import open_file
+from bridge.result import Result, describe
 from bridge.storage.store import Conflict
 
 _ATTEMPTS = 5
-
-
-class Result(NamedTuple):
-    """What a run did, or with `dry_run` what it would do. Read it by name: fields may be added."""
-
-    table: str
-    outcome: Literal["updated", "unchanged"]
-    version: int
-    mode: Literal["full", "incremental"]
-    written: int
-    """Manifests written."""
-    deleted: int
-    """Manifests deleted."""
-    reason: str | None
-    """Why the run was a full one."""
-    copies: int
-    """Corrected copies of data files made."""
-    copy_bytes: int
-    """The size of those copies' sources, which is about their own."""
-    changes: tuple[str, ...]
-    """One line for each manifest, copy and change to the catalog."""
-    warnings: tuple[str, ...]
-    dry_run: bool
 
 
 class Decision(NamedTuple):
@@ -64,9 +39,11 @@ def sync(
         decision = decide(target, catalog, state, reason) if dry_run or not state.dirty else None
         if decision and (dry_run or decision.result.outcome == "unchanged"):
             return decision.result._replace(dry_run=dry_run), decision.plan.publication
-        for _ in range(_ATTEMPTS):
+        for attempt in range(_ATTEMPTS):
             try:
                 with hold(target.output, state) as lease:
+                    if attempt:
+                        lease.guard()  # The output stays dirty if the repair fails.
                     if decision is None or lease.found.serial != state.serial:
                         decision = decide(target, catalog, lease.found, reason)
                     publish(target, decision, lease, progress)
@@ -92,7 +69,7 @@ def decide(target: Target, catalog: Catalog | None, state: State, full_because: 
         raise Refused(refusal.cause, stays + refusal.remedy) from None
     if catalog:
         plan = plan._replace(publication=plan.publication._replace(registered=str(options.name)))
-    return Decision(plan, steps, _describe(target, state, plan, steps))
+    return Decision(plan, steps, describe(target, state, plan, steps))
 
 
 def publish(target: Target, decision: Decision, lease: Lease, progress: Progress) -> None:
@@ -115,41 +92,3 @@ def _plan_manifests(target: Target, state: State, full_because: str) -> Plan:
         except NeedsFullRun as why:
             full_because = str(why)
     return plan_full(target, state, serving, full_because)
-
-
-def _describe(target: Target, state: State, plan: Plan, steps: list[Step]) -> Result:
-    options, before, after = target.options, state.published, plan.publication
-    changes = (
-        *(f"copy {recipe.file.path if recipe.file else 'an empty file'}" for recipe in plan.copies),
-        *(f"write {manifest_key(write.folder)}" for write in plan.writes),
-        *(step.summary for step in steps),
-        *(f"delete {manifest_key(folder)}" for folder in plan.deletes),
-    )
-    updated = bool(changes) or state.dirty or after != before
-    warnings = list(plan.warnings)
-    if state.damaged:
-        warnings.append("The state was damaged, so any options that it remembered must be given again.")
-    if updated and before and not options.catalog:
-        if before.registered:
-            warnings.append(f"No catalog was named, so {before.registered} is behind until a run names it.")
-        elif any(before.metadata[key] != after.metadata[key] for key in ("schemaString", "partitionColumns")):
-            warnings.append("The schema changed. Run `ddl` again, or let `register` follow it.")
-
-    def size(path: str) -> int:
-        store, key = open_file(resolve_path(path, options.table), options.storage_options)
-        return entry.size if (entry := store.stat(key)) else 0
-
-    return Result(
-        table=str(options.table),
-        outcome="updated" if updated else "unchanged",
-        version=after.version,
-        mode=plan.mode,
-        written=len(plan.writes),
-        deleted=len(plan.deletes),
-        reason=plan.reason or None,
-        copies=len(plan.copies),
-        copy_bytes=sum(each(size, [recipe.file.path for recipe in plan.copies if recipe.file], target.table.workers)),
-        changes=changes,
-        warnings=tuple(warnings),
-        dry_run=False,
-    )

@@ -7,7 +7,7 @@ import trino
 from harness.packages import prefix_of
 from harness.processes import KEY, SECRET, free_port, running
 from harness.servers import utf8_environment
-from harness.values import from_engine, unordered
+from harness.values import from_engine
 
 FLAVOURS = {
     "trino": {
@@ -48,8 +48,7 @@ class Engine:
     def rows(self, table, schema):
         """Every row, in the form that `values.from_arrow` gives."""
         names = ", ".join('"' + name.replace('"', '""') + '"' for name in schema.names)
-        rows = self.query(f"SELECT {names} FROM {table}")
-        return unordered(tuple(from_engine(v, t) for v, t in zip(row, schema.types, strict=True)) for row in rows)
+        return from_engine(self.query(f"SELECT {names} FROM {table}"), schema)
 
     def ready(self):
         with suppress(trino.exceptions.Error, trino.exceptions.HttpError, OSError):

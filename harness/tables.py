@@ -37,8 +37,9 @@ class Table:
             options.setdefault("partition_by", ["city"])
         return self.write({"id": pa.array(ids, pa.int64()), "city": pa.array(cities, pa.string())}, **options)
 
-    def read(self):
-        return pa.table(deltalake.QueryBuilder().register("t", self.delta).execute("SELECT * FROM t").read_all())
+    def read(self, version=None):
+        query = deltalake.QueryBuilder().register("t", deltalake.DeltaTable(self.uri, version=version))
+        return pa.table(query.execute("SELECT * FROM t").read_all())
 
     def rows(self, digits=6):
         return from_arrow(self.read(), digits)

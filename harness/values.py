@@ -6,30 +6,41 @@ import json
 import struct
 from collections import Counter
 from decimal import Decimal
+from functools import partial
 
 import pyarrow as pa
-
-unordered = Counter
 
 
 def from_arrow(table, digits=6):
     """`digits` of a second are kept."""
-    columns = [[_plain(value, column.type, digits) for value in column.to_pylist()] for column in table.columns]
-    return unordered(zip(*columns, strict=True))
+    columns = [_each(partial(_plain, digits=digits), column.to_pylist(), column.type) for column in table.columns]
+    return Counter(zip(*columns, strict=True))
 
 
-def from_engine(value, kind):
+def from_engine(rows, schema):
+    columns = [_each(_parsed, [row[i] for row in rows], kind) for i, kind in enumerate(schema.types)]
+    return Counter(zip(*columns, strict=True))
+
+
+def _each(convert, values, kind):
+    if pa.types.is_nested(kind) or pa.types.is_floating(kind):
+        return [convert(value, kind) for value in values]
+    converted = {value: convert(value, kind) for value in set(values)}
+    return [converted[value] for value in values]
+
+
+def _parsed(value, kind):
     if isinstance(value, str) and pa.types.is_nested(kind):
         value = json.loads(value)  # Presto sends nested values as JSON text.
     if value is None:
         return None
     if pa.types.is_struct(kind):
         members = value.values() if isinstance(value, dict) else value
-        return tuple(from_engine(member, field.type) for member, field in zip(members, kind, strict=True))
+        return tuple(_parsed(member, field.type) for member, field in zip(members, kind, strict=True))
     if pa.types.is_map(kind):
-        return frozenset((from_engine(k, kind.key_type), from_engine(v, kind.item_type)) for k, v in value.items())
+        return frozenset((_parsed(k, kind.key_type), _parsed(v, kind.item_type)) for k, v in value.items())
     if pa.types.is_nested(kind):
-        return tuple(from_engine(element, kind.value_type) for element in value)
+        return tuple(_parsed(element, kind.value_type) for element in value)
     parsers = {
         pa.types.is_boolean: lambda value: value in (True, "true"),
         pa.types.is_integer: int,

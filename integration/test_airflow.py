@@ -20,9 +20,10 @@ from airflow.utils.session import create_session
 
 run = airflow_dag.example.test()
 with create_session() as session:
-    results = {x.map_index: x.value for x in session.query(XComModel).filter_by(run_id=run.run_id, task_id="follow.publish")}
-tasks = [t for t in run.get_task_instances() if t.task_id == "follow.publish"]
-print("\\nREPORT", json.dumps([run.state, [[t.state, t.try_number, results.get(t.map_index)] for t in sorted(tasks, key=lambda t: t.map_index)]]))
+    rows = session.query(XComModel).filter_by(run_id=run.run_id, task_id="follow.publish")
+    results = {row.map_index: row.value for row in rows}
+tasks = sorted((t for t in run.get_task_instances() if t.task_id == "follow.publish"), key=lambda t: t.map_index)
+print("\\nREPORT", json.dumps([run.state, [[t.state, t.try_number, results.get(t.map_index)] for t in tasks]]))
 """
 
 

@@ -44,7 +44,10 @@ def totals_seen(table, name, trino, monkeypatch, **options):
     totals, done, write = [], threading.Event(), S3Store.write
 
     def look():
-        totals.append(trino.query(f"SELECT count(*) FROM hive.{name}")[0][0])
+        try:
+            totals.append(trino.query(f"SELECT count(*) FROM hive.{name}")[0][0])
+        except TrinoQueryError as error:
+            totals.append(error.error_name)
 
     def write_and_look(store, key, *arguments, **keywords):
         tag = write(store, key, *arguments, **keywords)
@@ -81,4 +84,4 @@ def test_an_atomic_table_always_shows_the_whole_total(s3_table, name, trino, mon
 
 
 def test_the_same_check_catches_a_torn_read_without_atomic(s3_table, name, trino, monkeypatch):
-    assert set(totals_seen(s3_table, name, trino, monkeypatch)) > {10}
+    assert {total for total in totals_seen(s3_table, name, trino, monkeypatch) if isinstance(total, int)} > {10}

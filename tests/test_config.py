@@ -56,7 +56,8 @@ def test_a_mistake_is_named(tmp_path, text, message):
 def test_discovery_fills_in_names_and_skips_what_cannot_be_a_table(tmp_path):
     for path in ("lake/sales/Order-Lines", "lake/_tmp/x", "lake/listed", "lake/listed/inner"):
         Table(tmp_path / path).add("Oslo")
-    text = '[[discover]]\nlocation = "lake"\nname = "lake.{table}"\noutput = "out/{table}"\n[[tables]]\nlocation = "lake/listed"'
+    text = '[[discover]]\nlocation = "lake"\nname = "lake.{table}"\noutput = "out/{table}"\n'
+    text += '[[tables]]\nlocation = "lake/listed"'
     listed, found = load(tmp_path, text).all_tables()
     assert (listed.name, str(found.name)) == (None, "lake.sales_order_lines")
     assert found.output.path == f"{tmp_path}/out/sales/Order-Lines"

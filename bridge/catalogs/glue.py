@@ -92,7 +92,7 @@ class Glue:
         )
 
     def close(self) -> None:
-        self._client.close()
+        """The client is shared."""
 
     def _call(self, operation: str, tolerated: str = "", /, **arguments: Any) -> Any:
         """None if Glue answers with the `tolerated` error."""

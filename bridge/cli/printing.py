@@ -12,8 +12,8 @@ from bridge.errors import BridgeError, Refused
 from bridge.manifests.publishing import Progress, no_progress
 from bridge.options import Options
 from bridge.reports.verification import Verification
-from bridge.sync import Result
-from bridge.triggers.report import Report
+from bridge.result import Result
+from bridge.triggers.report import BLANK, Report
 
 if TYPE_CHECKING:
     from bridge.manifests.retention import Collection
@@ -64,7 +64,8 @@ def removal(options: Options, changes: list[str], dry_run: bool, as_json: bool) 
 
 def verification(found: Verification, as_json: bool) -> None:
     if as_json:
-        return _json({**found._asdict(), "ok": found.ok})
+        drift = {} if found.ok else {"outcome": "failed", "reason": found.problems[0]}
+        return _json({**found._asdict(), "ok": found.ok, **drift})
     print(f"{found.table}: {'exact' if found.ok else 'drift'} at version {found.version}")
     more = len(found.problems) - _MOST_PROBLEMS
     _indented([*found.problems[:_MOST_PROBLEMS], *[f"... and {more:,} more; --json lists them all."] * (more > 0)])
@@ -89,21 +90,16 @@ def status(found: "Status", as_json: bool) -> None:
 
 
 def history(options: Options, commits: list[tuple[Commit, bool]], as_json: bool) -> None:
-    if not as_json:
-        print(f"{options.table}\n  {'version':>7}  {'time (UTC)':19}  {'added':>7}  {'removed':>7}  operation")
+    if as_json:
+        listed = [{**commit._asdict(), "time": commit.time.isoformat(), "published": mark} for commit, mark in commits]
+        return _json(
+            {"table": str(options.table), "version": commits[0][0].version if commits else None, "commits": listed}
+        )
+    print(f"{options.table}\n  {'version':>7}  {'time (UTC)':19}  {'added':>7}  {'removed':>7}  operation")
     for commit, published in commits:
-        if as_json:
-            _json(
-                {
-                    "table": str(options.table),
-                    **commit._asdict(),
-                    "time": commit.time.isoformat(),
-                    "published": published,
-                }
-            )
-        else:
-            figures = f"{commit.version:>7}  {commit.time:%Y-%m-%d %H:%M:%S}  {commit.added:>7}  {commit.removed:>7}"
-            print(f"  {figures}  {commit.operation}{'  <- published' * published}")
+        figures = f"{commit.version:>7}  {commit.time:%Y-%m-%d %H:%M:%S}  {commit.added:>7}  {commit.removed:>7}"
+        print(f"  {figures}  {commit.operation}{'  <- published' * published}")
+    return None
 
 
 def collection(options: Options, found: "Collection", dry_run: bool, as_json: bool) -> None:
@@ -144,4 +140,4 @@ def _indented(lines: "list[str] | tuple[str, ...]") -> None:
 
 
 def _json(fields: dict[str, Any]) -> None:
-    print(json.dumps(fields), flush=True)
+    print(json.dumps(BLANK | fields), flush=True)

@@ -47,7 +47,7 @@ class DataFile(NamedTuple):
 
     def values(self, keys: Sequence[str]) -> PartitionValues:
         given = {key.lower(): value for key, value in (self.partition or {}).items()}
-        return tuple("" if (value := given.get(key)) is None else str(value) for key in keys)
+        return tuple([given.get(key) or "" for key in keys])
 
 
 def data_file(action: Action, root: Location, with_stats: bool = False) -> DataFile:
@@ -57,9 +57,10 @@ def data_file(action: Action, root: Location, with_stats: bool = False) -> DataF
         vector = DeletionVector(
             raw["storageType"], raw["pathOrInlineDv"], raw.get("offset"), raw["sizeInBytes"], raw["cardinality"]
         )
-    values = action.get("partitionValues")
+    values = None if (pairs := action.get("partitionValues")) is None else dict(pairs)
+    "".join([action["path"], *filter(None, (values or {}).values())]).encode()  # Raises unless all is valid text.
     stats = action.get("stats") if with_stats else None
-    return DataFile(decode_path(action["path"], root), None if values is None else dict(values), vector, stats)
+    return DataFile(decode_path(action["path"], root), values, vector, stats)
 
 
 def decode_path(encoded: str, root: Location) -> str:

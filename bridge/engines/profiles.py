@@ -41,7 +41,7 @@ REDSHIFT = Dialect(
     # Spectrum cuts longer text without an error, so text gets the widest type there is.
     _HIVE_TYPES
     | {"byte": "smallint", "float": "real", "double": "double precision"}
-    | {"string": "varchar(65535)", "binary": "varbyte(1024000)"},
+    | {"string": "varchar(65535)", "binary": "varbyte(16777216)"},
 )
 SNOWFLAKE = Dialect(
     quoting.upper_quoted,

@@ -1,7 +1,9 @@
 """AWS settings: `storage_options` first, then the standard chain."""
 
 import os
-from collections.abc import Iterator, Mapping
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,6 +21,10 @@ _SPELLINGS = {
     "default_region": "region", "region_name": "region", "profile_name": "profile", "anon": "skip_signature",
 }  # fmt: skip
 _WRITERS_ONLY = {"allow_http", "conditional_put", "copy_if_not_exists", "s3_allow_unsafe_rename", "s3_locking_provider"}
+
+_CLIENT_SECONDS = 600
+_clients: dict[object, tuple[float, Any]] = {}
+_connecting = threading.Lock()
 
 
 def aws_settings(storage_options: Mapping[str, Any]) -> dict[str, str]:
@@ -47,12 +53,30 @@ def aws_session(settings: Mapping[str, str]) -> Any:
     )
 
 
-def aws_client(service: str, settings: Mapping[str, str]) -> Any:
-    from botocore.config import Config
+def shared(name: str, settings: Mapping[str, str], connect: Callable[[], Any]) -> Any:
+    """One client for all the tables that can share it. It is renewed now and then, to see rotated keys."""
+    key = name, *sorted(settings.items()), *((v, os.environ[v]) for v in sorted(os.environ) if v.startswith("AWS_"))
+    with _connecting:
+        now = time.monotonic()
+        for old in [old for old, (made, _) in _clients.items() if now > made + _CLIENT_SECONDS]:
+            del _clients[old]
+        found = _clients.get(key)
+    if not found:  # Outside the lock: one table's slow sign-in must not hold up the others.
+        found = now, connect()
+        with _connecting:
+            _clients[key] = found
+    return found[1]
 
-    attempts = int(os.getenv("AWS_MAX_ATTEMPTS", "8"))
-    config = Config(retries={"mode": "standard", "total_max_attempts": attempts}, connect_timeout=10)
-    return aws_session(settings).client(service, endpoint_url=settings.get(f"{service}_endpoint"), config=config)
+
+def aws_client(service: str, settings: Mapping[str, str]) -> Any:
+    def connect() -> Any:
+        from botocore.config import Config
+
+        attempts = int(os.getenv("AWS_MAX_ATTEMPTS", "8"))
+        config = Config(retries={"mode": "standard", "total_max_attempts": attempts}, connect_timeout=10)
+        return aws_session(settings).client(service, endpoint_url=settings.get(f"{service}_endpoint"), config=config)
+
+    return shared(service, settings, connect)
 
 
 @contextmanager

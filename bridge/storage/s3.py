@@ -4,19 +4,16 @@ import hashlib
 import io
 import os
 import re
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta
-from functools import lru_cache
 from typing import IO, Any, cast
 
-import obstore.store
 from obstore import exceptions
 
 from bridge.errors import StorageError
-from bridge.storage.aws import NO_CREDENTIALS, aws_errors, aws_session, aws_settings
+from bridge.storage.aws import aws_settings, shared
 from bridge.storage.location import Location
+from bridge.storage.s3_client import connect
 from bridge.storage.store import ABSENT, Blob, Conflict, Content, Entry
 
 _REGION = "The bucket is in another region: set AWS_REGION to the bucket's."
@@ -33,12 +30,6 @@ _REMEDIES = {
     "PermanentRedirect": _REGION,
     "SlowDown": "S3 is throttling requests. Run again.",
 }
-_RETRIES = {
-    "max_retries": 8,
-    "retry_timeout": timedelta(seconds=15),
-    "backoff": {"init_backoff": timedelta(milliseconds=50), "max_backoff": timedelta(seconds=2), "base": 2},
-}
-_connecting = threading.Lock()
 
 
 class S3Store:
@@ -47,10 +38,9 @@ class S3Store:
     def __init__(self, root: Location, storage_options: Mapping[str, Any]) -> None:
         self.root = root
         self._prefix = f"{root.path}/"[1:]
-        settings = frozenset(aws_settings(storage_options).items())
-        environment = frozenset((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
-        with _connecting, self._doing("reach", ""):
-            self._bucket = _connect(root.host, settings, environment)
+        settings = aws_settings(storage_options)
+        with self._doing("reach", ""):
+            self._bucket = shared(f"s3://{root.host}", settings, lambda: connect(root.host, settings))
 
     def read(self, key: str) -> Blob | None:
         with self._doing("read", key) as path:
@@ -184,50 +174,3 @@ def _explain(message: str) -> tuple[str, str]:
     if "403 Forbidden" in message:  # A HEAD request's reply has no body.
         return "AccessDenied", _REMEDIES["AccessDenied"]
     return message.partition("\n")[0].partition("<")[0][:300], "Check the endpoint and the network, and run again."
-
-
-@lru_cache(maxsize=64)
-def _connect(bucket: str, given: frozenset[tuple[str, str]], environment: frozenset[tuple[str, str]]) -> Any:
-    """One client for each bucket and set of credentials, however many tables share it."""
-    config: dict[str, Any] = dict(given)
-    variables = dict(environment)
-    endpoint = config.get("endpoint") or variables.get("AWS_ENDPOINT_URL_S3") or variables.get("AWS_ENDPOINT_URL")
-    unsigned = config.get("skip_signature", "").lower() == "true"
-    if "access_key_id" in config:
-        # Through a provider, or a session token in the environment would be sent with these keys.
-        keys = {key: config.pop(key, None) for key in ("access_key_id", "secret_access_key")}
-        keys |= {"token": config.pop("session_token", None), "expires_at": None}
-        config["credential_provider"] = lambda: keys
-    elif not unsigned and ("profile" in config or not variables.get("AWS_ACCESS_KEY_ID") or "region" not in config):
-        # Keys and a region in the environment head the standard chain; only the rest is worth boto3's import.
-        with aws_errors(StorageError, f"reach s3://{bucket}"):
-            session = aws_session(config)
-            config["credential_provider"] = _provider(session, bucket)
-            config["region"] = session.region_name or "us-east-1"
-            resolved = session.client("s3").meta.endpoint_url
-            endpoint = endpoint or (None if resolved.endswith(".amazonaws.com") else resolved)
-    for key in ("profile", "glue_endpoint"):
-        config.pop(key, None)
-    if endpoint:
-        config["endpoint"] = endpoint.rstrip("/")
-    # Copies upload in parts of 16 MB, which the default of 30 s would cut off on a slow line.
-    config |= {"client_options": {"allow_http": True, "timeout": timedelta(minutes=2)}, "retry_config": _RETRIES}
-    return obstore.store.S3Store(bucket, **config)
-
-
-def _provider(session: Any, bucket: str) -> Any:
-    if (credentials := session.get_credentials()) is None:
-        raise StorageError(f"Cannot reach s3://{bucket}: no AWS credentials were found.", NO_CREDENTIALS)
-
-    def current() -> dict[str, Any]:
-        keys = credentials.get_frozen_credentials()  # boto3 renews them at least ten minutes before they expire.
-        expiry = datetime.now(UTC) + timedelta(minutes=9)
-        return {
-            "access_key_id": keys.access_key,
-            "secret_access_key": keys.secret_key,
-            "token": keys.token,
-            "expires_at": expiry,
-        }
-
-    current()  # An expired sign-in should fail here, with boto3's words.
-    return current

@@ -9,7 +9,8 @@ from typing import Any, Self, TypeVar, Unpack, cast
 
 from bridge.errors import BridgeError, PostCommitError
 from bridge.options import Keywords, parse_options
-from bridge.sync import Result, sync
+from bridge.result import Result
+from bridge.sync import sync
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -3,7 +3,12 @@
 from typing import Any, NamedTuple
 
 from bridge.errors import BridgeError, Refused
-from bridge.sync import Result
+from bridge.result import Result
+
+BLANK: dict[str, Any] = {
+    "table": None, "outcome": "unchanged", "version": None, "mode": None, "written": 0, "deleted": 0, "reason": None,
+}  # fmt: skip
+"""The keys that every JSON line has."""
 
 
 class Report(NamedTuple):
@@ -21,16 +26,9 @@ class Report(NamedTuple):
         return self.result.outcome if self.result else "refused" if isinstance(self.error, Refused) else "failed"
 
     def fields(self) -> dict[str, Any]:
-        """The JSON form. It has the same leading keys whatever the outcome."""
         if self.result:
             # A real run's changes can be a hundred thousand lines, and its counts say enough.
             return {
                 key: value for key, value in self.result._asdict().items() if key != "changes" or self.result.dry_run
             }
-        nothing = {"version": None, "mode": None, "written": 0, "deleted": 0}
-        return {
-            "table": self.table,
-            "outcome": self.outcome,
-            **nothing,
-            "reason": " ".join(str(self.error).splitlines()),
-        }
+        return BLANK | {"table": self.table, "outcome": self.outcome, "reason": " ".join(str(self.error).splitlines())}

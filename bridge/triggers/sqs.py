@@ -23,9 +23,13 @@ class QueueReader:
         self._url, self._config, self._watcher, self._tell = url.rstrip("/"), config, watcher, tell
         self._complaint = ""
         region = re.search(r"//sqs\.([a-z0-9-]+)\.amazonaws\.", url)
+        self._settings = aws_settings({"region": region[1] if region else None})
         with aws_errors(BridgeError, f"read the queue {url}"):
-            self._client = aws_client("sqs", aws_settings({"region": region[1] if region else None}))
             self._client.get_queue_attributes(QueueUrl=self._url, AttributeNames=["QueueArn"])
+
+    @property
+    def _client(self) -> Any:
+        return aws_client("sqs", self._settings)
 
     def start(self) -> None:
         threading.Thread(target=self._read, daemon=True).start()

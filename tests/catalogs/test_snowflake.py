@@ -101,7 +101,9 @@ def test_only_our_own_objects_are_replaced_or_dropped(events, account, cli):
     assert account.objects == {("OBJECTS", "EVENTS_2024"): ""}
 
 
-def test_the_real_connector_reports_an_unknown_connection(events, cli):
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_the_real_connector_reports_an_unknown_connection(events, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("SNOWFLAKE_HOME", str(tmp_path))
     run = cli("register", events.uri, "--name", "lake.events", "--catalog", "snowflake://no-such-connection")
     assert (run.status, len(run.err.splitlines())) == (1, 2)
-    assert "connections.toml" in run.err
+    assert "no-such-connection" in run.err

@@ -90,7 +90,8 @@ def test_the_example_in_each_help_parses(command, capsys):
 
 def test_version_and_completion():
     assert subprocess.check_output([CLI, "--version"], text=True) == f"delta-bridge {bridge.__version__}\n"
-    script = f'eval "$({CLI} completion bash)"; COMP_WORDS=(delta-bridge gc --ret); COMP_CWORD=2; _shtab_delta_bridge; echo $COMPREPLY'
+    script = f'eval "$({CLI} completion bash)"; COMP_WORDS=(delta-bridge gc --ret); COMP_CWORD=2; '
+    script += "_shtab_delta_bridge; echo $COMPREPLY"
     assert subprocess.check_output(["bash", "-c", script], text=True) == "--retain\n"
 
 

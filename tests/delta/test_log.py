@@ -166,6 +166,7 @@ def test_commits_stand_in_for_a_damaged_checkpoint(events):
         "[1]",
         '{"add": {}}',
         '{"add": 1}',
+        r'{"add": {"path": "\ud800"}}',
         '{"metaData": {"id": 1}}',
         pytest.param("[" * 10**5, id="deep"),
     ],

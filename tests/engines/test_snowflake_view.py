@@ -42,7 +42,7 @@ def query_view(table):
         next(s for s in statements if s.startswith("CREATE OR REPLACE VIEW")), "snowflake"
     ).expression
     # Snowflake casts a VARIANT to its value, where DuckDB would keep JSON's quotes.
-    for get in list(view.find_all(exp.GetExtract)):
+    for get in list(view.find_all(exp.GetExtract, exp.GetIgnoreCase)):
         get.replace(exp.Anonymous(this="json_extract_string", expressions=[get.this, get.expression]))
     for text in list(view.find_all(exp.ParseJSON)):
         text.replace(exp.Anonymous(this="json_extract_string", expressions=[text.this, exp.Literal.string("$")]))

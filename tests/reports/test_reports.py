@@ -37,7 +37,8 @@ def test_status(events, cli):
     bridge.regenerate(events.uri)
     assert status() | {"table": None} == {
         "table": None, "version": 0, "published": 0, "lag_commits": 0, "lag_seconds": 0, "files": 2, "partitions": 2,
-        "catalog_version": None, "warnings": [],
+        "catalog_version": None, "warnings": [], "outcome": "unchanged", "mode": None, "written": 0, "deleted": 0,
+        "reason": None,
     }  # fmt: skip
     events.add("\\N").delta.delete("city = 'Lima'")
     behind = status()
@@ -58,7 +59,7 @@ def test_status_warns_of_many_files_and_of_each_engines_limits(table, cli):
 def test_history(events, cli):
     bridge.regenerate(events.add("Rome").uri)
     events.delta.delete("city = 'Lima'")
-    commits = cli("history", events.uri, "--json").json()
+    commits = cli("history", events.uri, "--json").json()[0]["commits"]
     assert [(c["version"], c["operation"]) for c in commits] == [
         (c["version"], c["operation"]) for c in events.delta.history()
     ]

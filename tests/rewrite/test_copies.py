@@ -162,9 +162,11 @@ def test_for_redshift_an_empty_table_lists_a_file_with_no_rows(table):
 
 
 def test_gc_counts_from_when_a_copy_was_last_named(thinned, cli, monkeypatch):
+    now = time.time()
+
     def gc(days, *words):
         with monkeypatch.context() as patch:
-            patch.setattr(time, "time", lambda now=time.time(): now + days * 86400)
+            patch.setattr(time, "time", lambda: now + days * 86400)
             if "sync" in words:
                 return bridge.regenerate(thinned.uri)
             return json.loads(cli("gc", thinned.uri, "--json", *words).out)["deleted"]

@@ -7,7 +7,7 @@ CREATE EXTERNAL DATABASE IF NOT EXISTS;
 
 CREATE EXTERNAL TABLE "lake"."events__physical" (
   "col-1" bigint,
-  "col-2" varbyte(1024000)
+  "col-2" varbyte(16777216)
 )
 ROW FORMAT SERDE 'org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe'
 STORED AS INPUTFORMAT 'org.apache.hadoop.hive.ql.io.SymlinkTextInputFormat'

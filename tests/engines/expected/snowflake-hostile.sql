@@ -45,7 +45,7 @@ WITH listed AS (
 )
 -- Files that lie in their partition's folder: a filter on a partition column prunes the data table.
 SELECT
-  CAST(GET(d.VALUE, 'it''s "x" `y` \\ {{ 7*7 }}; --') AS bigint) AS "IT'S ""X"" `Y` \ {{ 7*7 }}; --",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'it''s "x" `y` \\ {{ 7*7 }}; --') AS bigint) AS "IT'S ""X"" `Y` \ {{ 7*7 }}; --",
   CAST(PARSE_JSON('"' || REPLACE(NULLIF(SPLIT_PART(d."LEVEL_1", '=', 2), '__HIVE_DEFAULT_PARTITION__'), '%', '\\u00') || '"') AS VARCHAR) AS "P'Q"
 FROM "LAKE"."EVENTS__DATA" AS d
 JOIN listed AS m ON m.path = d.METADATA$FILENAME
@@ -53,7 +53,7 @@ WHERE m.in_own_folder
 UNION ALL
 -- Files that lie elsewhere: only their manifest knows their partition.
 SELECT
-  CAST(GET(d.VALUE, 'it''s "x" `y` \\ {{ 7*7 }}; --') AS bigint) AS "IT'S ""X"" `Y` \ {{ 7*7 }}; --",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'it''s "x" `y` \\ {{ 7*7 }}; --') AS bigint) AS "IT'S ""X"" `Y` \ {{ 7*7 }}; --",
   CAST(PARSE_JSON('"' || REPLACE(NULLIF(SPLIT_PART(m."LEVEL_1", '=', 2), '__HIVE_DEFAULT_PARTITION__'), '%', '\\u00') || '"') AS VARCHAR) AS "P'Q"
 FROM "LAKE"."EVENTS__DATA" AS d
 JOIN listed AS m ON m.path = d.METADATA$FILENAME

@@ -46,20 +46,20 @@ WITH listed AS (
 )
 -- Files that lie in their partition's folder: a filter on a partition column prunes the data table.
 SELECT
-  CAST(GET(d.VALUE, 'a_boolean') AS boolean) AS "A_BOOLEAN",
-  CAST(GET(d.VALUE, 'a_byte') AS tinyint) AS "A_BYTE",
-  CAST(GET(d.VALUE, 'a_short') AS smallint) AS "A_SHORT",
-  CAST(GET(d.VALUE, 'a_integer') AS int) AS "A_INTEGER",
-  CAST(GET(d.VALUE, 'a_long') AS bigint) AS "A_LONG",
-  CAST(GET(d.VALUE, 'a_float') AS float) AS "A_FLOAT",
-  CAST(GET(d.VALUE, 'a_double') AS double) AS "A_DOUBLE",
-  CAST(GET(d.VALUE, 'a_string') AS varchar) AS "A_STRING",
-  CAST(GET(d.VALUE, 'a_timestamp') AS timestamp_ntz) AS "A_TIMESTAMP",
-  CAST(GET(d.VALUE, 'a_timestamp_ntz') AS timestamp_ntz) AS "A_TIMESTAMP_NTZ",
-  CAST(GET(d.VALUE, 'a_decimal') AS decimal(12,2)) AS "A_DECIMAL",
-  CAST(GET(d.VALUE, 'an_array') AS array) AS "AN_ARRAY",
-  CAST(GET(d.VALUE, 'a_map') AS object) AS "A_MAP",
-  CAST(GET(d.VALUE, 'a_struct') AS object) AS "A_STRUCT",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_boolean') AS boolean) AS "A_BOOLEAN",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_byte') AS tinyint) AS "A_BYTE",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_short') AS smallint) AS "A_SHORT",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_integer') AS int) AS "A_INTEGER",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_long') AS bigint) AS "A_LONG",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_float') AS float) AS "A_FLOAT",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_double') AS double) AS "A_DOUBLE",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_string') AS varchar) AS "A_STRING",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_timestamp') AS timestamp_ntz) AS "A_TIMESTAMP",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_timestamp_ntz') AS timestamp_ntz) AS "A_TIMESTAMP_NTZ",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_decimal') AS decimal(12,2)) AS "A_DECIMAL",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'an_array') AS array) AS "AN_ARRAY",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_map') AS object) AS "A_MAP",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_struct') AS object) AS "A_STRUCT",
   CAST(NULLIF(SPLIT_PART(d."LEVEL_1", '=', 2), '__HIVE_DEFAULT_PARTITION__') AS date) AS "DAY"
 FROM "LAKE"."EVENTS__DATA" AS d
 JOIN listed AS m ON m.path = d.METADATA$FILENAME
@@ -67,20 +67,20 @@ WHERE m.in_own_folder
 UNION ALL
 -- Files that lie elsewhere: only their manifest knows their partition.
 SELECT
-  CAST(GET(d.VALUE, 'a_boolean') AS boolean) AS "A_BOOLEAN",
-  CAST(GET(d.VALUE, 'a_byte') AS tinyint) AS "A_BYTE",
-  CAST(GET(d.VALUE, 'a_short') AS smallint) AS "A_SHORT",
-  CAST(GET(d.VALUE, 'a_integer') AS int) AS "A_INTEGER",
-  CAST(GET(d.VALUE, 'a_long') AS bigint) AS "A_LONG",
-  CAST(GET(d.VALUE, 'a_float') AS float) AS "A_FLOAT",
-  CAST(GET(d.VALUE, 'a_double') AS double) AS "A_DOUBLE",
-  CAST(GET(d.VALUE, 'a_string') AS varchar) AS "A_STRING",
-  CAST(GET(d.VALUE, 'a_timestamp') AS timestamp_ntz) AS "A_TIMESTAMP",
-  CAST(GET(d.VALUE, 'a_timestamp_ntz') AS timestamp_ntz) AS "A_TIMESTAMP_NTZ",
-  CAST(GET(d.VALUE, 'a_decimal') AS decimal(12,2)) AS "A_DECIMAL",
-  CAST(GET(d.VALUE, 'an_array') AS array) AS "AN_ARRAY",
-  CAST(GET(d.VALUE, 'a_map') AS object) AS "A_MAP",
-  CAST(GET(d.VALUE, 'a_struct') AS object) AS "A_STRUCT",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_boolean') AS boolean) AS "A_BOOLEAN",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_byte') AS tinyint) AS "A_BYTE",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_short') AS smallint) AS "A_SHORT",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_integer') AS int) AS "A_INTEGER",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_long') AS bigint) AS "A_LONG",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_float') AS float) AS "A_FLOAT",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_double') AS double) AS "A_DOUBLE",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_string') AS varchar) AS "A_STRING",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_timestamp') AS timestamp_ntz) AS "A_TIMESTAMP",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_timestamp_ntz') AS timestamp_ntz) AS "A_TIMESTAMP_NTZ",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_decimal') AS decimal(12,2)) AS "A_DECIMAL",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'an_array') AS array) AS "AN_ARRAY",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_map') AS object) AS "A_MAP",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'a_struct') AS object) AS "A_STRUCT",
   CAST(NULLIF(SPLIT_PART(m."LEVEL_1", '=', 2), '__HIVE_DEFAULT_PARTITION__') AS date) AS "DAY"
 FROM "LAKE"."EVENTS__DATA" AS d
 JOIN listed AS m ON m.path = d.METADATA$FILENAME

@@ -36,8 +36,8 @@ WITH listed AS (
   FROM "LAKE"."EVENTS__MANIFESTS"
 )
 SELECT
-  CAST(GET(d.VALUE, 'col-1') AS bigint) AS "ORDER ID",
-  CAST(GET(d.VALUE, 'col-2') AS binary) AS "RAW"
+  CAST(GET_IGNORE_CASE(d.VALUE, 'col-1') AS bigint) AS "ORDER ID",
+  CAST(GET_IGNORE_CASE(d.VALUE, 'col-2') AS binary) AS "RAW"
 FROM "LAKE"."EVENTS__DATA" AS d
 JOIN listed AS m ON m.path = d.METADATA$FILENAME;
 

@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python .venv
+export AWS_EC2_METADATA_DISABLED := true
+# uv has its own list of certificates unless told to use the system's, as pip does behind a proxy.
+export UV_SYSTEM_CERTS := true
+
+.PHONY: help demo demo-trino test test-quick lint format bench clean
+
+help: ## List these targets
+	@awk -F':.*## ' '/## / && !/awk/ { printf "%-12s %s\n", $$1, $$2 }' Makefile
+
+demo: .venv/demo ## Show the problem and the cure, with no server
+	@$(BIN)/python examples/demo.py
+
+demo-trino: .venv/quick ## Take a table through its life, on real Trino
+	@$(BIN)/python -m examples.walkthrough
+
+test: lint ## Lint, then run every test, on real Trino, Presto, Hive metastore, MinIO and Airflow
+	$(BIN)/pytest $(ARGS)
+
+test-quick: .venv/quick ## Run the tests that need no server
+	$(BIN)/pytest -q -n 2 -m "not aws" tests $(ARGS)
+
+lint: .venv/all ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache > .venv/imports.log || (cat .venv/imports.log; false)
+
+format: .venv/quick ## Format the code
+	$(BIN)/ruff check --fix --quiet .
+	$(BIN)/ruff format .
+
+bench: .venv/quick ## Measure against deltalake; ARGS=--update-docs records the figures
+	$(BIN)/python -m benchmarks $(ARGS)
+
+clean: ## Remove the virtual environment
+	rm -rf .venv
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/demo: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable . --group demo
+	@touch $@
+
+.venv/quick: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --compile-bytecode --editable '.[hive,metrics,rewrite,snowflake,trino]' --group test
+	@touch $@
+
+.venv/all: .venv/quick
+	$(INSTALL) --editable '.[airflow,dask]' --group integration
+	@touch $@

@@ -1,0 +1,61 @@
+"""The figures as a Markdown table and a chart."""
+
+import math
+from typing import NamedTuple
+
+from benchmarks.timing import Runs
+
+HEADER = "| work | Delta Bridge | `deltalake` | result |\n|---|---|---|---|"
+
+
+class Check(NamedTuple):
+    text: str
+    met: bool
+
+
+def at_least(what, value, bound):
+    return Check(f"{what} {value:.3g} (at least {bound})", value >= bound)
+
+
+def at_most(what, value, bound):
+    return Check(f"{what} {value:.3g} (at most {bound})", value <= bound)
+
+
+class Row(NamedTuple):
+    work: str
+    ours: Runs | None = None
+    peer: Runs | None = None
+    checks: tuple = ()
+    note: str = ""
+    charted: bool = False
+
+    def __str__(self):
+        verdicts = [check.text + ("" if check.met else " **missed**") for check in self.checks]
+        result = "; ".join(filter(None, [self.note, *verdicts]))
+        return f"| {self.work} | {self.ours or ''} | {self.peer or ''} | {result} |"
+
+
+def chart(rows):
+    """Seconds, on a logarithmic axis from 0.01 to 100."""
+    rows = [row for row in rows if row.charted]
+    height = 70 * len(rows) + 45
+
+    def x(seconds):
+        return round(120 + 130 * (math.log10(seconds) + 2))
+
+    parts = [f'<rect width="720" height="{height}" fill="white"/>']
+    for tick in (0.01, 0.1, 1, 10, 100):
+        parts.append(f'<path d="M{x(tick)} 10V{height - 30}" stroke="#e4e4e4"/>')
+        parts.append(f'<text x="{x(tick)}" y="{height - 12}" text-anchor="middle" fill="#666">{tick} s</text>')
+    for number, row in enumerate(rows):
+        top = 70 * number + 24
+        parts.append(f'<text x="10" y="{top}" font-weight="bold">{row.work}</text>')
+        for y, name, runs, colour in (
+            (top + 8, "Delta Bridge", row.ours, "#1769aa"),
+            (top + 28, "deltalake", row.peer, "#aaa"),
+        ):
+            parts.append(f'<text x="112" y="{y + 12}" text-anchor="end">{name}</text>')
+            parts.append(f'<rect x="120" y="{y}" width="{x(runs.time) - 120}" height="16" fill="{colour}"/>')
+            parts.append(f'<text x="{x(runs.time) + 6}" y="{y + 12}">{runs.time:.3g} s</text>')
+    style = 'xmlns="http://www.w3.org/2000/svg" font-family="sans-serif" font-size="13"'
+    return "\n".join([f'<svg {style} viewBox="0 0 720 {height}" width="720">', *parts, "</svg>\n"])

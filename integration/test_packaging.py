@@ -1,0 +1,51 @@
+"""Installed outside the checkout, with no extras."""
+
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from harness.actions import delete_rows
+from harness.processes import ROOT
+
+UV = Path(sys.executable).with_name("uv")
+
+
+def run(*words, **options):
+    return subprocess.run([str(word) for word in words], capture_output=True, text=True, **options)
+
+
+@pytest.fixture(params=["wheel", "git"])
+def installed(request, tmp_path):
+    source = f"git+{ROOT.as_uri()}"
+    if request.param == "wheel":
+        run(UV, "build", "--wheel", "--out-dir", tmp_path, ROOT, check=True)
+        (source,) = tmp_path.glob("*.whl")
+        assert "bridge/py.typed" in zipfile.ZipFile(source).namelist()
+    run(UV, "venv", "--python", sys.executable, tmp_path / "venv", check=True)
+    run(UV, "pip", "install", "--python", tmp_path / "venv", source, check=True)
+    return lambda *words: run(tmp_path / "venv/bin/delta-bridge", *words, cwd=tmp_path)
+
+
+def test_it_works_and_a_missing_extra_names_its_install_command(installed, events):
+    events.delta.create_checkpoint()
+    assert installed("regenerate", events.uri).returncode == 0
+    assert events.listed() == events.expected()
+    assert "ADD IF NOT EXISTS" in installed("ddl", events.uri, "--engine", "athena", "--name", "lake.events").stdout
+
+    needs = {
+        "hive": ["register", "--name", "a.b", "--catalog", "thrift://127.0.0.1:9"],
+        "snowflake": ["register", "--name", "a.b", "--catalog", "snowflake://absent"],
+        "trino": ["verify", "--name", "a.b", "--trino", "http://127.0.0.1:9"],
+        "metrics": ["watch", "--metrics-port", "0"],
+        "rewrite": ["regenerate", "--rewrite"],
+        "dask": ["regenerate", "--rewrite", "--scheduler", "tcp://127.0.0.1:9"],
+    }
+    for extra, words in needs.items():
+        if extra == "rewrite":
+            delete_rows(events, events.adds()[0], [0])
+        failed = installed(*words, events.uri)
+        assert (failed.returncode, len(failed.stderr.splitlines())) == (1, 2), failed.stderr
+        assert f"pip install '.[{extra}]'" in failed.stderr

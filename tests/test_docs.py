@@ -1,0 +1,72 @@
+"""The manual's commands and code are run, and its links and lists are held to the product."""
+
+import json
+import re
+import shlex
+import textwrap
+
+import boto3
+import pytest
+
+import bridge
+from bridge.cli.arguments import parse_arguments
+from bridge.config import load_config
+from bridge.options import Keywords
+from harness.processes import ROOT
+from harness.tables import Table
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
+# These need a server or never end. Here they are only parsed; the integration tests run their like.
+ELSEWHERE = re.compile(r"watch|thrift:|snowflake:|--trino|--scheduler|--version$")
+
+
+def blocks(page):
+    return [(kind, textwrap.dedent(text)) for kind, text in re.findall(r"(?s)```(\w+)\n(.*?)```", page.read_text())]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "delta-bridge " in page.read_text()], ids=lambda page: page.stem
+)
+def test_commands_and_code_run(page, bucket, name, cli, tmp_path):
+    Table(f"{bucket}/events").add("Oslo", "Lima").add("Rome")
+    bridge.regenerate(f"{bucket}/events")
+    for kind, text in blocks(page):
+        text = text.replace("s3://lake", bucket).replace("lake.events", name)
+        if kind == "python":
+            exec(text, {})
+            assert bridge.verify(f"{bucket}/events").ok
+        elif kind == "json":
+            actions = re.findall(r"glue:(\w+)\"", json.dumps([s["Action"] for s in json.loads(text)["Statement"]]))
+            assert set(actions) <= set(boto3.client("glue").meta.service_model.operation_names)
+        elif kind == "toml":
+            (tmp_path / "bridge.toml").write_text(text)
+            assert load_config(tmp_path / "bridge.toml", {}).all_tables()
+        for line in text.splitlines() if kind == "sh" else ():
+            program, *words = shlex.split(line, comments=True)
+            assert program == "delta-bridge"
+            if not ELSEWHERE.search(line):
+                assert cli(*words).status == 0, line
+            elif words != ["--version"]:
+                assert parse_arguments(words).command == words[0]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+        ]
+
+
+def test_the_reference_lists_the_whole_interface(cli):
+    reference = (ROOT / "docs/reference.md").read_text()
+    declared = "\n".join(re.findall(r".*_option_strings=.*", cli("completion", "bash").out))
+    flags = set(re.findall(r"--(?!no-|help)([a-z-]+)", declared))
+    options = set(Keywords.__annotations__)
+    assert {option.replace("_", "-") for option in options} < flags
+    wanted = [f"`{option}`" for option in options] + [
+        f"--{flag}" for flag in flags if flag.replace("-", "_") not in options
+    ]
+    assert [name for name in wanted + bridge.__all__ if name not in reference] == []
