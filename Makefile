@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python .venv
+unexport PYTHONDONTWRITEBYTECODE
 export AWS_EC2_METADATA_DISABLED := true
 # uv has its own list of certificates unless told to use the system's, as pip does behind a proxy.
 export UV_SYSTEM_CERTS := true
@@ -32,11 +33,14 @@ format: .venv/quick ## Format the code
 	$(BIN)/ruff check --fix --quiet .
 	$(BIN)/ruff format .
 
-bench: .venv/quick ## Measure against deltalake; ARGS=--update-docs records the figures
-	$(BIN)/python -m benchmarks $(ARGS)
+# In an environment of its own, installed and compiled as a user's would be.
+bench: | $(BIN)/uv ## Measure against deltalake; ARGS=--update-docs records the figures
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-bench
+	$(BIN)/uv pip install --quiet --python .venv-bench --compile-bytecode --reinstall-package delta-bridge '.[rewrite]' --group servers
+	.venv-bench/bin/python -m benchmarks $(ARGS)
 
-clean: ## Remove the virtual environment
-	rm -rf .venv
+clean: ## Remove the virtual environments
+	rm -rf .venv .venv-bench
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

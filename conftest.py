@@ -32,6 +32,12 @@ class Run(NamedTuple):
         return [json.loads(line) for line in self.out.splitlines()]
 
 
+@pytest.fixture(autouse=True)
+def checkpoints_in_arrow(monkeypatch):
+    """Test tables are small. Within the tests' own process, their checkpoints are read as large ones are."""
+    monkeypatch.setattr("bridge.delta.checkpoint.SMALL", 0)
+
+
 @pytest.fixture
 def cli(capsys):
     def run(*words):

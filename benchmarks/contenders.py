@@ -33,9 +33,10 @@ def afresh(command, uri, variables=None):
 
 
 def listed(uri):
-    """A digest of each manifest's lines, in any order."""
+    """A digest of each manifest's lines, in any order. The peer writes local paths with no scheme."""
     return {
-        key: hashlib.md5("".join(sorted(text.split())).encode()).hexdigest() for key, text in manifests(uri).items()
+        key: hashlib.md5("".join(sorted(text.replace("file://", "").split())).encode()).hexdigest()
+        for key, text in manifests(uri).items()
     }
 
 

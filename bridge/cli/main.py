@@ -1,5 +1,6 @@
 """From a command line to an exit status."""
 
+import gc
 import os
 import sys
 from argparse import Namespace
@@ -14,7 +15,12 @@ from bridge.options import Keywords, check_distinct, parse_options
 
 
 def run() -> NoReturn:
-    sys.exit(main(sys.argv[1:]))
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own pool holds on to what we free.
+    if sys.argv[1:2] != ["watch"]:
+        gc.disable()  # A single run makes many objects and hardly a cycle.
+    status = main(sys.argv[1:])
+    gc.freeze()  # Or Python searches them all once more on its way out.
+    sys.exit(status)
 
 
 def main(words: list[str]) -> int:

@@ -99,7 +99,7 @@ def parse_actions(data: bytes, key: str) -> Iterator[dict[str, Any]]:
         if line.isspace():
             continue
         try:
-            action = json.loads(line)
+            action = json.loads(line.decode())
         except (ValueError, RecursionError):
             action = None
         if not isinstance(action, dict):

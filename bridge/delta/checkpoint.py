@@ -18,6 +18,9 @@ from bridge.storage.store import Entry, Store
 _MARKERS = {"protocol": "protocol.minReaderVersion", "metaData": "metaData.id", "sidecar": "sidecar.path"}
 _BATCH_ROWS = 1 << 17
 
+SMALL = 5000
+"""Up to this many rows, Python is done before Arrow's compute functions are even imported."""
+
 
 class RowGroup(NamedTuple):
     key: str
@@ -56,13 +59,17 @@ class Checkpoint:
                     raise ValueError(f"its sidecar {key} is missing")
             self.row_groups += self._row_groups(keys)
 
+    @property
+    def small(self) -> bool:
+        return sum(group.footer.row_group(group.number).num_rows for group in self.row_groups) <= SMALL
+
     def adds(self, group: RowGroup, fields: Sequence[str]) -> Iterator[Any]:
-        """The `add` actions of a row group, as struct arrays with `path` and those of `fields` that it has."""
+        """A row group's `add` column, with `path`, any deletion vectors and `fields`. Other actions' rows are null."""
         if group.may_hold("add.path"):
             if group.may_hold("add.deletionVector.storageType"):
                 fields = [*fields, "deletionVector"]
-            for adds in self._read(group, [f"add.{field}" for field in ("path", *fields)]):
-                yield adds.column(0).drop_null() if adds.column(0).null_count else adds.column(0)
+            for batch in self._read(group, [f"add.{field}" for field in ("path", *fields)]):
+                yield batch.column(0)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -86,7 +93,8 @@ class Checkpoint:
             {kind: action}
             for batch in (self._read(group, kinds) if kinds else ())
             for kind in kinds
-            for action in batch.column(kind).drop_null().to_pylist()
+            for action in (batch.column(kind) if len(batch) <= SMALL else batch.column(kind).drop_null()).to_pylist()
+            if action
         ]
 
     def _read(self, group: RowGroup, columns: Sequence[str]) -> Iterator[Any]:

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bridge.delta.actions import NOT_PLAINLY_RELATIVE, DataFile, PartitionValues, data_file
-from bridge.delta.changes import Changes
+from bridge.delta.actions import NOT_PLAINLY_RELATIVE, PartitionValues
 from bridge.delta.checkpoint import Checkpoint, RowGroup
+from bridge.delta.definition import Action
 from bridge.parallel import CORES, each
-from bridge.storage.location import Location
 
 T = TypeVar("T")
 
@@ -31,37 +30,33 @@ class FileBatch(NamedTuple):
 
 def scan_checkpoint(
     checkpoint: Checkpoint,
-    changes: Changes,
-    root: Location,
+    fields: Sequence[str],
     keys: Sequence[str],
+    dropped: Sequence[str],
     single_out: str,
-    with_stats: bool,
     consume: Callable[[FileBatch], T],
-) -> tuple[list[T], list[DataFile]]:
-    """Pass the files that survive `changes` to `consume`, on threads.
+    set_aside: Callable[[list[Action]], None],
+) -> list[T]:
+    """Pass the files whose paths are not `dropped` to `consume`, on threads.
 
-    Files that no FileBatch can hold, and those whose path matches `single_out`, are returned one by one.
+    The actions that no FileBatch can hold, and those whose path matches `single_out`, go to `set_aside`.
     """
-    dropped = pa.array([*changes.replaced, *(path for path, vector in changes.removed if not vector)], pa.string())
-    fields = ["partitionValues"] * bool(keys) + ["stats"] * with_stats
-    singles: list[DataFile] = []
+    unwanted = pa.array(dropped, pa.string())
 
     def scan(group: RowGroup) -> list[T]:
         consumed = []
         for adds in checkpoint.adds(group, fields):
+            adds = adds.drop_null() if adds.null_count else adds
             paths, unusual = _decode(adds, single_out)
-            skipped = pc.is_in(paths, dropped) if len(dropped) else pa.repeat(False, len(paths))
+            skipped = pc.is_in(paths, unwanted) if dropped else pa.repeat(False, len(paths))
             if unusual is not None:
-                singles.extend(data_file(add, root, with_stats) for add in adds.filter(unusual).to_pylist())
+                set_aside(adds.filter(unusual).to_pylist())
                 skipped = pc.or_(skipped, unusual)
             codes, partitions = _partitions(adds, keys)
             consumed.append(consume(FileBatch(paths, pc.if_else(skipped, None, codes), partitions)))
         return consumed
 
-    with checkpoint.reading():
-        singles += [data_file(add, root, with_stats) for add in checkpoint.inline_adds]
-        groups = each(scan, checkpoint.row_groups, CORES)
-    return [item for group in groups for item in group], [file for file in singles if not changes.drops(file)]
+    return [item for group in each(scan, checkpoint.row_groups, CORES) for item in group]
 
 
 def _decode(adds: Any, single_out: str) -> tuple[Any, Any]:

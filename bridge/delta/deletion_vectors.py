@@ -2,7 +2,6 @@
 
 import base64
 import struct
-import uuid
 import zlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -48,6 +47,8 @@ def vector_file(vector: DeletionVector, root: Location) -> Location:
         return resolve_path(decode_path(vector.where, root), root)
     if vector.storage != "u":
         raise ValueError(f"its storage type {vector.storage!r} is unknown")
+    import uuid  # Slow to import, and most tables never get here.
+
     prefix, name = vector.where[:-20], f"deletion_vector_{uuid.UUID(bytes=_z85(vector.where[-20:]))}.bin"
     return root.child(f"{prefix}/{name}" if prefix else name)
 

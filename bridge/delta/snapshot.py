@@ -1,12 +1,12 @@
 """A table at one version."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from bridge.delta.actions import DataFile
+from bridge.delta.actions import DataFile, data_file
 from bridge.delta.changes import Changes, fold_commits
-from bridge.delta.definition import Definition, define
+from bridge.delta.definition import Action, Definition, define
 from bridge.delta.history import version_at
 from bridge.delta.segment import DamagedCheckpoint, Listing, Segment, last_checkpoint_hint, list_log, no_table
 from bridge.errors import Refused, UsageError
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-EVERY_PATH = "^"
-
 
 class Snapshot(NamedTuple):
     store: Store
@@ -30,20 +28,44 @@ class Snapshot(NamedTuple):
     changes: Changes
     with_stats: bool
 
-    def scan(self, single_out: str, consume: "Callable[[FileBatch], T]") -> tuple[list[T], list[DataFile]]:
-        """The live files: the bulk as `consume` made of it, and the rest one by one. See `scan_checkpoint`."""
-        recent = list(self.changes.added.values())
-        if self.checkpoint is None:
-            return [], recent
-
-        from bridge.delta.columnar import scan_checkpoint
-
-        root, keys = self.store.root, self.definition.partition_keys
-        bulk, singles = scan_checkpoint(self.checkpoint, self.changes, root, keys, single_out, self.with_stats, consume)
-        return bulk, singles + recent
+    @property
+    def large(self) -> bool:
+        return self.checkpoint is not None and not self.checkpoint.small
 
     def files(self) -> list[DataFile]:
-        return self.scan(EVERY_PATH, lambda batch: None)[1]
+        """The live files, one by one."""
+        found: list[DataFile] = []
+        if checkpoint := self.checkpoint:
+            with checkpoint.reading():
+                found = self._surviving(checkpoint.inline_adds)
+                for group in checkpoint.row_groups:
+                    for adds in checkpoint.adds(group, self._columns):
+                        found += self._surviving(adds.to_pylist())
+        return [*found, *self.changes.added.values()]
+
+    def scan(self, single_out: str, consume: "Callable[[FileBatch], T]") -> tuple[list[T], list[DataFile]]:
+        """The live files of a large snapshot: the bulk as `consume` made of it, and the rest one by one."""
+        from bridge.delta.columnar import scan_checkpoint
+
+        assert self.checkpoint
+        changes, keys = self.changes, self.definition.partition_keys
+        dropped = [*changes.replaced, *(path for path, vector in changes.removed if not vector)]
+        with self.checkpoint.reading():
+            singles = self._surviving(self.checkpoint.inline_adds)
+
+            def set_aside(adds: list[Action]) -> None:
+                singles.extend(self._surviving(adds))
+
+            bulk = scan_checkpoint(self.checkpoint, self._columns, keys, dropped, single_out, consume, set_aside)
+        return bulk, [*singles, *changes.added.values()]
+
+    @property
+    def _columns(self) -> list[str]:
+        return ["partitionValues"] * bool(self.definition.partition_fields) + ["stats"] * self.with_stats
+
+    def _surviving(self, adds: Iterable[Action | None]) -> list[DataFile]:
+        files = (data_file(add, self.store.root, self.with_stats) for add in adds if add)
+        return [file for file in files if not self.changes.drops(file)]
 
 
 def read_snapshot(

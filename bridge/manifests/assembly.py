@@ -2,6 +2,7 @@
 
 import threading
 from bisect import bisect_left
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -42,7 +43,25 @@ class Assembler:
         order = pc.sort_indices(numbers)[: len(numbers) - numbers.null_count]
         return Run(batch.paths.take(order), numbers.take(order))
 
-    def manifests(self, runs: list[Run], table_url: str) -> dict[str, Manifest]:
+    def manifests(self, runs: list[Run], more: Mapping[str, list[bytes]], table_url: str) -> dict[str, Manifest]:
+        """The runs' paths, and the finished lines in `more`."""
+        prefix = f"{table_url}/".encode()
+        inside = sorted(
+            (self._numbers.setdefault(folder, len(self._numbers)), line[len(prefix) :])
+            for folder, lines in more.items()
+            for line in lines
+            if line.startswith(prefix)
+        )
+        if inside:
+            numbers, paths = zip(*inside, strict=True)
+            runs = [*runs, Run(pa.array(paths, pa.string()), pa.array(numbers, pa.int32()))]
+        manifests = self._merge(runs, prefix)
+        for folder, lines in more.items():
+            if outside := [line for line in lines if not line.startswith(prefix)]:
+                manifests[folder] = Manifest.of([*outside, *(manifests[folder].lines() if folder in manifests else ())])
+        return manifests
+
+    def _merge(self, runs: list[Run], prefix: bytes) -> dict[str, Manifest]:
         names = list(self._numbers)
         if not names:
             return {}
@@ -53,13 +72,13 @@ class Assembler:
             spans = [slice(bisect_left(index, first), bisect_left(index, first + step)) for index in indexes]
             paths = pa.concat_arrays([run.paths[span] for run, span in zip(runs, spans, strict=True)])
             numbers = pa.concat_arrays([run.numbers[span] for run, span in zip(runs, spans, strict=True)])
-            return dict(zip(names[first : first + step], _join(paths, numbers, f"{table_url}/"), strict=True))
+            return dict(zip(names[first : first + step], _join(paths, numbers, prefix), strict=True))
 
         parts = each(assemble, range(0, len(names), step), CORES)
         return {folder: manifest for part in parts for folder, manifest in part.items()}
 
 
-def _join(paths: Any, numbers: Any, prefix: str) -> list[Manifest]:
+def _join(paths: Any, numbers: Any, prefix: bytes) -> list[Manifest]:
     """One manifest for each number, in order."""
     rows = pa.record_batch([numbers, paths], names=["number", "path"])
     rows = rows.take(pc.sort_indices(rows, [("number", "ascending"), ("path", "ascending")]))
@@ -67,10 +86,9 @@ def _join(paths: Any, numbers: Any, prefix: str) -> list[Manifest]:
     if repeated.true_count:  # A repeated line would repeat its rows.
         rows = rows.filter(pa.concat_arrays([pa.array([True]), pc.invert(repeated)]))
     ends = pc.run_end_encode(rows[0]).run_ends.to_pylist()
-    large = pa.large_binary()
-    lines = pc.binary_join_element_wise(
-        pa.scalar(prefix, large), rows[1].cast(large), pa.scalar("\n", large), pa.scalar("", large)
-    )
-    # The lines lie end to end in one buffer, so each manifest is a view of it.
-    offsets, text = memoryview(lines.buffers()[1]).cast("q"), memoryview(lines.buffers()[2]).cast("B")
+    # With a line break and the prefix before each path, and one empty path at the end, the lines lie end to end
+    # in one buffer. Each manifest is then a view of it, one byte further on.
+    paths = pa.concat_arrays([rows[1], pa.array([""])]).cast(pa.large_binary())
+    lines = pc.binary_replace_slice(paths, 0, 0, b"\n" + prefix)
+    offsets, text = memoryview(lines.buffers()[1]).cast("q"), memoryview(lines.buffers()[2]).cast("B")[1:]
     return [Manifest(text[offsets[a] : offsets[b]], b - a) for a, b in zip([0, *ends], ends, strict=False)]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bridge.delta.actions import DataFile, resolve_path
 from bridge.delta.definition import Definition
 from bridge.delta.deletion_vectors import vector_file
-from bridge.delta.snapshot import EVERY_PATH, Snapshot, read_snapshot
+from bridge.delta.snapshot import Snapshot, read_snapshot
 from bridge.errors import Refused
 from bridge.manifests.layout import MANIFESTS, Manifest, folder_of, is_manifest, manifest_key
 from bridge.manifests.placing import Placer
@@ -16,7 +16,7 @@ from bridge.manifests.plan import Plan, Write, retire
 from bridge.manifests.state import Publication, State
 from bridge.manifests.target import Target
 from bridge.options import Serving
-from bridge.parallel import each
+from bridge.parallel import CORES, each
 from bridge.rewrite.recipes import COPIES, COPY_KEY, Recipe
 from bridge.storage.location import Location
 from bridge.storage.opening import open_store
@@ -51,7 +51,7 @@ def plan_full(target: Target, state: State, serving: Serving, reason: str) -> Pl
         return manifest.summary(), Write(folder, manifest.content, entry.tag if entry else ABSENT)
 
     folders = sorted(wanted.manifests)
-    compared = each(compare, folders, store.workers if entries else 1)
+    compared = each(compare, folders, store.workers if entries else CORES)
     writes = tuple(write for _, write in compared if write)
     deletes = sorted({folder_of(key) for key in entries if is_manifest(key)} - wanted.manifests.keys())
     checksums = (
@@ -82,27 +82,20 @@ def plan_full(target: Target, state: State, serving: Serving, reason: str) -> Pl
 
 def _build(target: Target, serving: Serving, snapshot: Snapshot) -> Wanted:
     placer = Placer(target, snapshot.definition, serving)
-    manifests: dict[str, Manifest] = {}
-    if target.options.pinned:
-        files = snapshot.files()
-        if gone := missing_files(files, target):
-            raise Refused(
-                f"Files of version {snapshot.version} are gone ({len(gone):,}, such as {gone[0]}).",
-                "VACUUM has probably deleted them. Choose a later version.",
-            )
-    elif snapshot.checkpoint is None or placer.single_out == EVERY_PATH:
-        files = snapshot.files()
-    else:
+    if snapshot.large and placer.single_out is not None and not target.options.pinned:
         from bridge.manifests.assembly import Assembler
 
         assembler = Assembler(placer.folders)
         runs, files = snapshot.scan(placer.single_out, assembler.group)
-        manifests = assembler.manifests(runs, placer.table_url)
-    for folder, lines in placer.place(files).items():
-        # A dict keeps the sorted order, which makes the sort that follows nearly free.
-        manifests[folder] = Manifest.of(
-            dict.fromkeys(manifests[folder].lines() + lines if folder in manifests else lines)
-        )
+        manifests = assembler.manifests(runs, placer.place(files), placer.table_url)
+    else:
+        files = snapshot.files()
+        if target.options.pinned and (gone := missing_files(files, target)):
+            raise Refused(
+                f"Files of version {snapshot.version} are gone ({len(gone):,}, such as {gone[0]}).",
+                "VACUUM has probably deleted them. Choose a later version.",
+            )
+        manifests = {folder: Manifest.of(lines) for folder, lines in placer.place(files).items()}
     if not placer.folders.partitioned:
         manifests.setdefault("", Manifest.of([]))
     if placer.one_folder:

@@ -46,10 +46,10 @@ class Placer:
         self._check_definition()
 
     @property
-    def single_out(self) -> str:
-        """A search for the relative paths that `place` must see. The others are listed as they are."""
+    def single_out(self) -> str | None:
+        """A search for the relative paths that `place` must see, or None if it must see them all."""
         if self.inspects or self._path_fault(f"{self.table_url}/part.parquet"):
-            return "^"
+            return None
         return "|".join(engine.unreadable_path for engine in self._engines)
 
     @property

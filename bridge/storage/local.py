@@ -65,26 +65,16 @@ class LocalStore:
         # Check and rename are two steps; `lock` keeps other publishers out from between them.
         if expect is not None and expect != (entry.tag if (entry := self.stat(key)) else ABSENT):
             raise Conflict(f"{self.root.child(key)} changed while we worked.")
-        with self.create(key) as file:
-            file.write(content)
-            file.flush()
-            return _entry(key, os.fstat(file.fileno())).tag
+        with self._replacing(key) as descriptor:
+            rest = memoryview(content)
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+            return _entry(key, os.fstat(descriptor)).tag
 
     @contextmanager
     def create(self, key: str) -> Iterator[IO[bytes]]:
-        scratch = f"{self.root.path}/{SCRATCH}"
-        temporary = f"{scratch}/{os.urandom(12).hex()}.tmp"
-        with self._doing("write", key) as path:
-            _make_folder(scratch)
-            try:
-                with open(temporary, "xb") as file:
-                    yield file
-                _make_folder(os.path.dirname(path))
-                os.replace(temporary, path)
-            except BaseException:
-                with suppress(OSError):
-                    os.unlink(temporary)
-                raise
+        with self._replacing(key) as descriptor, open(descriptor, "wb", closefd=False) as file:
+            yield file
 
     def delete(self, keys: Sequence[str]) -> None:
         for key in keys:
@@ -106,6 +96,25 @@ class LocalStore:
             self.delete([entry.key for entry in self.files(SCRATCH) if entry.key.endswith(".tmp")])
             yield True
 
+    @contextmanager
+    def _replacing(self, key: str) -> Iterator[int]:
+        """A temporary file that no engine can see, renamed to `key` if the block ends well."""
+        temporary = f"{self.root.path}/{SCRATCH}/{os.urandom(12).hex()}.tmp"
+        with self._doing("write", key) as path:
+            _make_folder(os.path.dirname(temporary))
+            descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+            try:
+                try:
+                    yield descriptor
+                finally:
+                    os.close(descriptor)
+                _make_folder(os.path.dirname(path))
+                os.replace(temporary, path)
+            except BaseException:
+                with suppress(OSError):
+                    os.unlink(temporary)
+                raise
+
     def _scan(self, folder: str) -> list[os.DirEntry[str]]:
         with self._doing("list", folder) as path, suppress(*_MISSING):
             return list(os.scandir(path))
@@ -126,5 +135,10 @@ def _entry(key: str, stat: os.stat_result) -> Entry:
 
 
 def _make_folder(path: str) -> None:
-    if not os.path.isdir(path):
+    """One system call in the usual cases, where `os.makedirs` makes two or three."""
+    try:
+        os.mkdir(path)
+    except FileExistsError:
+        pass
+    except FileNotFoundError:
         os.makedirs(path, exist_ok=True)

@@ -32,8 +32,10 @@ def checkpoint(table, name, *actions):
     pq.write_table(pa.Table.from_pylist(list(actions), CHECKPOINT), file, row_group_size=3)
 
 
-@pytest.fixture(params=["commit", "checkpoint"])
-def start(request, table):
+@pytest.fixture(params=["commit", "large checkpoint", "small checkpoint"])
+def start(request, table, monkeypatch):
+    if request.param == "small checkpoint":
+        monkeypatch.setattr("bridge.delta.checkpoint.SMALL", 100)
     if request.param == "commit":
         return table.commit
     return lambda *actions: checkpoint(table, f"{0:020}.checkpoint.parquet", *actions)
