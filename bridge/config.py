@@ -78,15 +78,14 @@ def load_config(path: str, overrides: Mapping[str, Any], only: Iterable[str] = (
     path = os.path.expanduser(path)
     try:
         with open(path, encoding="utf-8-sig") as file:
-            document = tomllib.loads(file.read())
+            document = tomllib.loads(text := file.read())
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:
         raise UsageError(f"{path} is not UTF-8.", "Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(
-            f"{path} is not valid TOML: {error}.", "A path with backslashes needs single quotes."
-        ) from None
+        remedy = "A path with backslashes needs single quotes." if "\\" in text else ""
+        raise UsageError(f"{path} is not valid TOML: {error}.", remedy) from None
     try:
         return _parse(document, os.path.dirname(os.path.abspath(path)), overrides, list(only))
     except UsageError as error:

@@ -81,7 +81,7 @@ def publish(target: Target, decision: Decision, lease: Lease, progress: Progress
     take_steps(steps, Stage.AFTER_WRITES, lease)
     delete_files(target.output, [manifest_key(folder) for folder in plan.deletes], lease)
     take_steps(steps, Stage.AFTER_DELETES, lease)
-    lease.commit(plan.publication)
+    lease.commit(plan.carried_out())
 
 
 def _plan_manifests(target: Target, state: State, full_because: str) -> Plan:

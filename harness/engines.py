@@ -39,10 +39,10 @@ class Engine:
         self.digits = FLAVOURS[name]["digits"]
         """How many digits of a second its timestamps keep."""
 
-    def query(self, sql):
+    def query(self, sql, catalog=None):
         headers = {"X-Presto-User": "test", "X-Presto-Time-Zone": "UTC"}
         options = {"http_headers": headers, "legacy_primitive_types": True, "timezone": "UTC", "max_attempts": 1}
-        with trino.dbapi.connect("127.0.0.1", self.port, "test", **options) as connection:
+        with trino.dbapi.connect("127.0.0.1", self.port, "test", catalog=catalog, **options) as connection:
             return connection.cursor().execute(sql).fetchall()
 
     def rows(self, table, schema):

@@ -77,9 +77,14 @@ def test_spark_runs_our_ddl_and_register_adopts_it(tmp_path, metastore, trino, p
     cities = ["it's", "a\\b", "${env:HOME}", "{{ x }}; --", "é/=", None, *(f"city {n}" for n in range(110))]
     rows = {"id": range(len(cities)), "odd `name`": cities, "who": [{"a": 1}] * len(cities), "City": cities}
     table.write(rows | {"n": [7, None] * (len(cities) // 2)}, partition_by=["City", "n"])
+    mapped = Table(tmp_path / "mapped").add("Oslo", configuration={"delta.columnMapping.mode": "name"})
+    bridge.regenerate(mapped.uri, view=True)
+    physical, _, view = bridge.ddl(mapped.uri, engine="trino", name=f"{name}_3").rpartition("\n\n")
     script = tmp_path / "ddl.sql"
     script.write_text(
-        bridge.ddl(table.uri, engine="trino", name=name) + bridge.ddl(plain.uri, engine="presto", name=f"{name}_2")
+        bridge.ddl(table.uri, engine="trino", name=name)
+        + bridge.ddl(plain.uri, engine="presto", name=f"{name}_2")
+        + physical
     )
     settings = [
         f"spark.hadoop.hive.metastore.uris={metastore}",
@@ -92,7 +97,8 @@ def test_spark_runs_our_ddl_and_register_adopts_it(tmp_path, metastore, trino, p
         bridge.regenerate(each.uri)
     run = subprocess.run(command, cwd=tmp_path, env=utf8_environment() | variables, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr[-3000:]
-    for each, its_name in ((table, name), (plain, f"{name}_2")):
+    trino.query(view.strip().removesuffix(";"), catalog="hms")
+    for each, its_name in ((table, name), (plain, f"{name}_2"), (mapped, f"{name}_3")):
         assert trino.rows(f"hms.{its_name}", each.read().schema) == each.rows()
 
     table.write({"id": [-1], "who": [{"a": 2, "b": 3}], "City": ["it's"], "n": [7]}, schema_mode="merge")

@@ -1,10 +1,11 @@
 """From a command line to an exit status."""
 
 import gc
+import io
 import os
 import sys
 from argparse import Namespace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from bridge.cli import commands
 from bridge.cli.arguments import parse_arguments, whole_parser
@@ -16,6 +17,7 @@ from bridge.options import Keywords, check_distinct, parse_options
 
 def run() -> NoReturn:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own pool holds on to what we free.
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     if sys.argv[1:2] != ["watch"]:
         gc.disable()  # A single run makes many objects and hardly a cycle.
     status = main(sys.argv[1:])

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from bridge.delta.actions import parse_actions, read_log_file
 from bridge.delta.definition import RESTORE, Action
+from bridge.delta.plain_types import plain_batch
 from bridge.delta.segment import LOG, DamagedCheckpoint
 from bridge.errors import LogError
 from bridge.parallel import each
@@ -41,12 +42,13 @@ class Checkpoint:
     def __init__(self, store: Store, files: Sequence[Entry]) -> None:
         self._store = store
         self.name = files[0].key
+        self.row_groups: list[RowGroup] = []
+        self.small = True
         with self.reading():
             if self.name.endswith(".json"):
-                self.row_groups = []
                 actions: list[Action] = list(parse_actions(read_log_file(store, self.name), self.name))
             else:
-                self.row_groups = self._row_groups([file.key for file in files])
+                self._take([file.key for file in files])
                 actions = [a for found in each(self._other_actions, self.row_groups, store.workers) for a in found]
             self.protocol = next((action["protocol"] for action in actions if action.get("protocol")), None)
             self.metadata = next((action["metaData"] for action in actions if action.get("metaData")), None)
@@ -57,11 +59,7 @@ class Checkpoint:
             for key, entry in zip(keys, each(store.stat, keys, store.workers), strict=True):
                 if entry is None:
                     raise ValueError(f"its sidecar {key} is missing")
-            self.row_groups += self._row_groups(keys)
-
-    @property
-    def small(self) -> bool:
-        return sum(group.footer.row_group(group.number).num_rows for group in self.row_groups) <= SMALL
+            self._take(keys)
 
     def adds(self, group: RowGroup, fields: Sequence[str]) -> Iterator[Any]:
         """A row group's `add` column, with `path`, any deletion vectors and `fields`. Other actions' rows are null."""
@@ -79,13 +77,14 @@ class Checkpoint:
             cause = str(error).partition("\n")[0]
             raise DamagedCheckpoint(f"The checkpoint {self.name} is damaged: {cause}", RESTORE) from error
 
-    def _row_groups(self, keys: Sequence[str]) -> list[RowGroup]:
+    def _take(self, keys: Sequence[str]) -> None:
         def of_file(key: str) -> list[RowGroup]:
             with self._store.open(key) as file:
                 footer = pq.ParquetFile(file).metadata
             return [RowGroup(key, footer, number) for number in range(footer.num_row_groups)]
 
-        return [group for groups in each(of_file, keys, self._store.workers) for group in groups]
+        self.row_groups += [group for groups in each(of_file, keys, self._store.workers) for group in groups]
+        self.small = sum(group.footer.row_group(group.number).num_rows for group in self.row_groups) <= SMALL
 
     def _other_actions(self, group: RowGroup) -> list[Action]:
         kinds = [kind for kind, leaf in _MARKERS.items() if group.may_hold(leaf)]
@@ -93,11 +92,12 @@ class Checkpoint:
             {kind: action}
             for batch in (self._read(group, kinds) if kinds else ())
             for kind in kinds
-            for action in (batch.column(kind) if len(batch) <= SMALL else batch.column(kind).drop_null()).to_pylist()
+            for action in (batch[kind] if self.small else batch[kind].drop_null()).to_pylist()
             if action
         ]
 
     def _read(self, group: RowGroup, columns: Sequence[str]) -> Iterator[Any]:
         with self._store.open(group.key) as file:
             parquet = pq.ParquetFile(file, metadata=group.footer, pre_buffer=False, page_checksum_verification=True)
-            yield from parquet.iter_batches(_BATCH_ROWS, [group.number], columns, use_threads=False)
+            batches = parquet.iter_batches(_BATCH_ROWS, [group.number], columns, use_threads=False)
+            yield from batches if self.small else map(plain_batch, batches)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,8 +11,6 @@ from bridge.delta.actions import NOT_PLAINLY_RELATIVE, PartitionValues
 from bridge.delta.checkpoint import Checkpoint, RowGroup
 from bridge.delta.definition import Action
 from bridge.parallel import CORES, each
-
-T = TypeVar("T")
 
 _ESCAPE = re.compile(rb"%(?!25)[0-9A-Fa-f]{2}")
 
@@ -34,17 +32,16 @@ def scan_checkpoint(
     keys: Sequence[str],
     dropped: Sequence[str],
     single_out: str,
-    consume: Callable[[FileBatch], T],
+    consume: Callable[[FileBatch], None],
     set_aside: Callable[[list[Action]], None],
-) -> list[T]:
+) -> None:
     """Pass the files whose paths are not `dropped` to `consume`, on threads.
 
     The actions that no FileBatch can hold, and those whose path matches `single_out`, go to `set_aside`.
     """
     unwanted = pa.array(dropped, pa.string())
 
-    def scan(group: RowGroup) -> list[T]:
-        consumed = []
+    def scan(group: RowGroup) -> None:
         for adds in checkpoint.adds(group, fields):
             adds = adds.drop_null() if adds.null_count else adds
             paths, unusual = _decode(adds, single_out)
@@ -53,10 +50,9 @@ def scan_checkpoint(
                 set_aside(adds.filter(unusual).to_pylist())
                 skipped = pc.or_(skipped, unusual)
             codes, partitions = _partitions(adds, keys)
-            consumed.append(consume(FileBatch(paths, pc.if_else(skipped, None, codes), partitions)))
-        return consumed
+            consume(FileBatch(paths, pc.if_else(skipped, None, codes), partitions))
 
-    return [item for group in each(scan, checkpoint.row_groups, CORES) for item in group]
+    each(scan, checkpoint.row_groups, CORES)
 
 
 def _decode(adds: Any, single_out: str) -> tuple[Any, Any]:
@@ -64,7 +60,7 @@ def _decode(adds: Any, single_out: str) -> tuple[Any, Any]:
 
     A search of the raw bytes is ten times as fast as any test of each row, and nearly always settles it.
     """
-    paths = adds.field("path").cast(pa.string())
+    paths = adds.field("path")
     if paths.null_count or pc.min(pc.binary_length(paths)).as_py() == 0:
         raise ValueError("a file has no path")
     masks = []

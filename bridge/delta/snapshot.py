@@ -43,8 +43,8 @@ class Snapshot(NamedTuple):
                         found += self._surviving(adds.to_pylist())
         return [*found, *self.changes.added.values()]
 
-    def scan(self, single_out: str, consume: "Callable[[FileBatch], T]") -> tuple[list[T], list[DataFile]]:
-        """The live files of a large snapshot: the bulk as `consume` made of it, and the rest one by one."""
+    def scan(self, single_out: str, consume: "Callable[[FileBatch], None]") -> list[DataFile]:
+        """Pass the bulk of a large snapshot's files to `consume`, on threads, and return the rest one by one."""
         from bridge.delta.columnar import scan_checkpoint
 
         assert self.checkpoint
@@ -56,8 +56,8 @@ class Snapshot(NamedTuple):
             def set_aside(adds: list[Action]) -> None:
                 singles.extend(self._surviving(adds))
 
-            bulk = scan_checkpoint(self.checkpoint, self._columns, keys, dropped, single_out, consume, set_aside)
-        return bulk, [*singles, *changes.added.values()]
+            scan_checkpoint(self.checkpoint, self._columns, keys, dropped, single_out, consume, set_aside)
+        return [*singles, *changes.added.values()]
 
     @property
     def _columns(self) -> list[str]:

@@ -18,7 +18,7 @@ _FILES_AT_A_TIME = 8192
 
 
 class Run(NamedTuple):
-    """One batch's paths, in the order of their folders' numbers."""
+    """Some paths, in the order of their folders' numbers. Runs are small, so that each is freed soon after its use."""
 
     paths: Any
     numbers: Any
@@ -28,9 +28,10 @@ class Assembler:
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
         self._numbers: dict[str, int] = {}
+        self._runs: list[Run] = []
         self._numbering = threading.Lock()
 
-    def group(self, batch: FileBatch) -> Run:
+    def group(self, batch: FileBatch) -> None:
         # A partition whose files are all removed must not be named: its value may be one that we refuse.
         live = set(batch.codes.unique().to_pylist()) if batch.codes.null_count else range(len(batch.partitions))
         with self._numbering:
@@ -41,10 +42,11 @@ class Assembler:
             ]
         numbers = pa.array(by_code, pa.int32()).take(batch.codes)
         order = pc.sort_indices(numbers)[: len(numbers) - numbers.null_count]
-        return Run(batch.paths.take(order), numbers.take(order))
+        pieces = (order[start : start + _FILES_AT_A_TIME] for start in range(0, len(order), _FILES_AT_A_TIME))
+        self._runs.extend([Run(batch.paths.take(piece), numbers.take(piece)) for piece in pieces])
 
-    def manifests(self, runs: list[Run], more: Mapping[str, list[bytes]], table_url: str) -> dict[str, Manifest]:
-        """The runs' paths, and the finished lines in `more`."""
+    def manifests(self, more: Mapping[str, list[bytes]], table_url: str) -> dict[str, Manifest]:
+        """The paths grouped so far, and the finished lines in `more`."""
         prefix = f"{table_url}/".encode()
         inside = sorted(
             (self._numbers.setdefault(folder, len(self._numbers)), line[len(prefix) :])
@@ -54,28 +56,29 @@ class Assembler:
         )
         if inside:
             numbers, paths = zip(*inside, strict=True)
-            runs = [*runs, Run(pa.array(paths, pa.string()), pa.array(numbers, pa.int32()))]
-        manifests = self._merge(runs, prefix)
+            self._runs.append(Run(pa.array(paths, pa.string()), pa.array(numbers, pa.int32())))
+        manifests = self._merge(prefix)
         for folder, lines in more.items():
             if outside := [line for line in lines if not line.startswith(prefix)]:
                 manifests[folder] = Manifest.of([*outside, *(manifests[folder].lines() if folder in manifests else ())])
         return manifests
 
-    def _merge(self, runs: list[Run], prefix: bytes) -> dict[str, Manifest]:
+    def _merge(self, prefix: bytes) -> dict[str, Manifest]:
         names = list(self._numbers)
-        if not names:
-            return {}
-        step = max(1, _FILES_AT_A_TIME * len(names) // sum(len(run.paths) for run in runs))
-        indexes = [memoryview(run.numbers.buffers()[1]).cast("i")[: len(run.numbers)] for run in runs]
+        step = max(1, _FILES_AT_A_TIME * len(names) // max(1, sum(len(run.paths) for run in self._runs)))
+        jobs: dict[int, list[Run]] = {first: [] for first in range(0, len(names), step)}
+        while self._runs:
+            paths, numbers = self._runs.pop()
+            index = memoryview(numbers.buffers()[1]).cast("i")[: len(numbers)]
+            for first in range(index[0] // step * step, index[-1] + 1, step):
+                span = slice(bisect_left(index, first), bisect_left(index, first + step))
+                jobs[first].append(Run(paths[span], numbers[span]))
 
         def assemble(first: int) -> dict[str, Manifest]:
-            spans = [slice(bisect_left(index, first), bisect_left(index, first + step)) for index in indexes]
-            paths = pa.concat_arrays([run.paths[span] for run, span in zip(runs, spans, strict=True)])
-            numbers = pa.concat_arrays([run.numbers[span] for run, span in zip(runs, spans, strict=True)])
+            paths, numbers = map(pa.concat_arrays, zip(*jobs.pop(first), strict=True))
             return dict(zip(names[first : first + step], _join(paths, numbers, prefix), strict=True))
 
-        parts = each(assemble, range(0, len(names), step), CORES)
-        return {folder: manifest for part in parts for folder, manifest in part.items()}
+        return {folder: manifest for part in each(assemble, jobs, CORES) for folder, manifest in part.items()}
 
 
 def _join(paths: Any, numbers: Any, prefix: bytes) -> list[Manifest]:

@@ -1,13 +1,12 @@
 """The plan that makes the manifests exact, whatever is there now."""
 
-import time
+import threading
 from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
-from bridge.delta.actions import DataFile, resolve_path
 from bridge.delta.definition import Definition
-from bridge.delta.deletion_vectors import vector_file
+from bridge.delta.presence import missing_files
 from bridge.delta.snapshot import Snapshot, read_snapshot
 from bridge.errors import Refused
 from bridge.manifests.layout import MANIFESTS, Manifest, folder_of, is_manifest, manifest_key
@@ -18,9 +17,10 @@ from bridge.manifests.target import Target
 from bridge.options import Serving
 from bridge.parallel import CORES, each
 from bridge.rewrite.recipes import COPIES, COPY_KEY, Recipe
-from bridge.storage.location import Location
-from bridge.storage.opening import open_store
 from bridge.storage.store import ABSENT, Entry
+
+# A watcher that starts on a hundred large tables must not hold them all in memory at once.
+_room_for_large_tables = threading.Semaphore(4)
 
 
 class Wanted(NamedTuple):
@@ -61,7 +61,7 @@ def plan_full(target: Target, state: State, serving: Serving, reason: str) -> Pl
     copies = {entry.key for entry in store.walk(COPIES) if COPY_KEY.fullmatch(entry.key)}
     before = state.published
     # An unfinished run may have named any copy, so after one they all start to age afresh.
-    retired = retire(before.retired if before and not state.dirty else {}, copies - wanted.recipes.keys(), time.time())
+    retired = retire(before.retired if before and not state.dirty else {}, copies - wanted.recipes.keys())
     publication = Publication(
         table=str(target.options.table),
         version=wanted.version,
@@ -86,11 +86,12 @@ def _build(target: Target, serving: Serving, snapshot: Snapshot) -> Wanted:
         from bridge.manifests.assembly import Assembler
 
         assembler = Assembler(placer.folders)
-        runs, files = snapshot.scan(placer.single_out, assembler.group)
-        manifests = assembler.manifests(runs, placer.place(files), placer.table_url)
+        with _room_for_large_tables:
+            files = snapshot.scan(placer.single_out, assembler.group)
+            manifests = assembler.manifests(placer.place(files), placer.table_url)
     else:
         files = snapshot.files()
-        if target.options.pinned and (gone := missing_files(files, target)):
+        if target.options.pinned and (gone := missing_files(files, target.table, target.options.storage_options)):
             raise Refused(
                 f"Files of version {snapshot.version} are gone ({len(gone):,}, such as {gone[0]}).",
                 "VACUUM has probably deleted them. Choose a later version.",
@@ -101,21 +102,6 @@ def _build(target: Target, serving: Serving, snapshot: Snapshot) -> Wanted:
     if placer.one_folder:
         manifests |= placer.gather(manifests)
     return Wanted(snapshot.version, snapshot.anchor, snapshot.definition, manifests, placer.recipes)
-
-
-def missing_files(files: list[DataFile], target: Target) -> list[Location]:
-    """Those of the data files and their deletion vectors that do not exist."""
-    root = target.options.table
-    places = {resolve_path(file.path, root) for file in files}
-    places |= {vector_file(file.vector, root) for file in files if file.vector and file.vector.storage in "up"}
-
-    def listed(folder: Location) -> set[Location]:
-        store = open_store(folder, target.options.storage_options)
-        return {folder.child(entry.key) for entry in store.files("")}
-
-    for found in each(listed, {place.parent() for place in places}, target.table.workers):
-        places -= found
-    return sorted(places)
 
 
 def _check_strays(entries: Mapping[str, Entry], live: Mapping[str, Manifest], target: Target) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """The plan that costs what the new commits changed."""
 
-import time
 from collections import defaultdict
 
 from bridge.delta.actions import DataFile
@@ -127,7 +126,7 @@ def _edit_manifests(
     recipes = list(placer.recipes.values())
     found = each(lambda recipe: target.output.stat(recipe.key), recipes, target.output.workers)
     missing = tuple(recipe for recipe, entry in zip(recipes, found, strict=True) if not entry)
-    after = after._replace(manifests=summaries, retired=retire(after.retired, unnamed, time.time()))
+    after = after._replace(manifests=summaries, retired=retire(after.retired, unnamed))
     return Plan("incremental", "", definition, after, tuple(writes), tuple(deletes), copies=missing)
 
 

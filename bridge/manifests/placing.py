@@ -134,6 +134,7 @@ class Placer:
     def _inspect(self, files: Sequence[DataFile]) -> None:
         if not (self.inspects and files):
             return
+        from bridge.delta.plain_types import plain_schema
         from bridge.rewrite.conforming import Conformer
         from bridge.rewrite.sources import open_parquet
 
@@ -141,7 +142,7 @@ class Placer:
 
         def inspect(file: DataFile) -> None:
             with open_parquet(resolve_path(file.path, options.table), options.storage_options) as parquet:
-                conformer = Conformer(self.shape, parquet.schema_arrow)
+                conformer = Conformer(self.shape, plain_schema(parquet.schema_arrow))
             footer = Footer()
             if conformer.renames or conformer.casts:
                 fault = "hold columns under other names" if conformer.renames else "hold a narrower type"

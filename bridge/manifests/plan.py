@@ -1,5 +1,6 @@
 """What a run would do, as a plain value."""
 
+import time
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -32,6 +33,11 @@ class Plan(NamedTuple):
     """Those that do not exist yet."""
     warnings: tuple[str, ...] = ()
 
+    def carried_out(self) -> Publication:
+        now = time.time()
+        return self.publication._replace(retired={key: at or now for key, at in self.publication.retired.items()})
 
-def retire(retired: Mapping[str, float], unnamed: set[str], now: float) -> dict[str, float]:
-    return {key: retired.get(key, now) for key in sorted(unnamed)}
+
+def retire(retired: Mapping[str, float], unnamed: set[str]) -> dict[str, float]:
+    """A copy that the plan retires has no time yet: it is in use until the plan has been carried out."""
+    return {key: retired.get(key, 0.0) for key in sorted(unnamed)}

@@ -45,9 +45,10 @@ def _decide(store: Store, state: State, retain: float) -> tuple[Collection, Publ
         raise BridgeError("The last sync did not finish, so we cannot tell which copies are in use.", "Run regenerate.")
     sizes = {entry.key: entry.size for entry in store.walk(COPIES) if COPY_KEY.fullmatch(entry.key)}
     # The state is only a cache. What the manifests really say has the last word, on both sides of `atomic` too.
+    sides = [Side(store, letter).root for letter in SIDES if state.published.serving.atomic]
     named = {
         key
-        for root in (MANIFESTS, *(Side(store, letter).root for letter in SIDES))
+        for root in (MANIFESTS, *sides)
         for manifest in read_manifests(store, root).values()
         for key in COPY_KEY.findall(bytes(manifest.content).decode(errors="replace"))
     }

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from bridge.delta.snapshot import read_snapshot
+from bridge.delta.presence import missing_files
+from bridge.delta.snapshot import Snapshot, read_snapshot
 from bridge.errors import UsageError
-from bridge.manifests.full import missing_files
 from bridge.manifests.state import read_state
 from bridge.manifests.target import Target
 from bridge.options import Options
@@ -46,7 +46,9 @@ def verify_table(options: Options, files: bool = False, trino: str | None = None
     problems += [f"The catalog is behind: a sync would {step.summary}." for step in steps if step.drift]
     version = plan.publication.version
     if files:
-        gone = read_snapshot(target.table, lambda snapshot: missing_files(snapshot.files(), target), version)
+        gone = missing_files(
+            read_snapshot(target.table, Snapshot.files, version), target.table, options.storage_options
+        )
         problems += [f"The data file {file} is missing." for file in gone]
     if trino:
         from bridge.reports.row_counts import compare_row_counts

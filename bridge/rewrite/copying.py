@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from bridge.delta.actions import resolve_path
 from bridge.delta.definition import RESTORE
 from bridge.delta.deletion_vectors import deleted_rows
+from bridge.delta.plain_types import plain_batch, plain_schema
 from bridge.errors import BridgeError, LogError, extra
 from bridge.options import Options
 from bridge.parallel import CORES, each
@@ -50,8 +51,9 @@ def make_copy(recipe: Recipe, output: Location, storage_options: Mapping[str, An
     with open_parquet(location, storage_options) as source, store.create(recipe.key) as sink:
         if deleted and deleted.max() >= source.metadata.num_rows:
             raise LogError(f"The deletion vector of {location} names rows that the file lacks.", RESTORE)
-        conformer = Conformer(recipe.shape, source.schema_arrow) if recipe.shape else None
-        with _writer(sink, conformer.schema if conformer else source.schema_arrow) as writer:
+        schema = plain_schema(source.schema_arrow)
+        conformer = Conformer(recipe.shape, schema) if recipe.shape else None
+        with _writer(sink, conformer.schema if conformer else schema) as writer:
             for batch in _live_batches(source, deleted):
                 writer.write_batch(conformer.conform(batch) if conformer else batch)
 
@@ -66,7 +68,7 @@ def _live_batches(source: Any, deleted: Any) -> Iterator[Any]:
     for number in range(source.num_row_groups):
         group = source.metadata.row_group(number)
         rows = min(_MAX_BATCH_ROWS, 1 + _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1))
-        for batch in source.iter_batches(rows, [number], use_threads=False):
+        for batch in map(plain_batch, source.iter_batches(rows, [number], use_threads=False)):
             end = start + len(batch)
             if deleted and deleted.range_cardinality(start, end):
                 kept = (type(deleted)(range(start, end)) - deleted).to_array()

@@ -125,6 +125,8 @@ class LocalStore:
         path = f"{self.root.path}/{key}"
         try:
             yield path
+        except UnicodeEncodeError as error:
+            raise StorageError(f"Cannot {verb} {path}: the locale cannot spell it.", "Set PYTHONUTF8=1.") from error
         except OSError as error:
             remedy = _REMEDIES.get(error.errno or 0, "")
             raise StorageError(f"Cannot {verb} {path}: {error.strerror or error}.", remedy) from error

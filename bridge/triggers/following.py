@@ -32,6 +32,8 @@ class Followed:
         self.behind_since: float | None = None
         self.last_success: float | None = None
         self.failures = 0
+        self.took = 0.0
+        """Seconds that the last visit took."""
 
     @property
     def due(self) -> float:
@@ -62,6 +64,7 @@ class Followed:
             self._due = min(started + self._interval, self._next_check)
             for then in nudges:
                 then()
+        self.took = time.monotonic() - started
         if self.last is previous or self.last is None:
             return None
         return self.last if self.last.outcome == "updated" or _condition(self.last) != _condition(previous) else None

@@ -3,8 +3,10 @@
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from operator import itemgetter
 
 from bridge.config import Config
 from bridge.options import Options, check_distinct
@@ -12,9 +14,9 @@ from bridge.storage.location import Location
 from bridge.triggers.following import Followed
 from bridge.triggers.report import Report
 
-_THREADS = 4
+_THREADS = 16
 _SLOW = 0.25
-"""Seconds after which a visit no longer counts against `_THREADS`, so that slow tables never hold up the rest."""
+"""A visit that takes longer, or did so last time, does not count against `_THREADS`, so it holds up no other."""
 _MAX_THREADS = 256
 _TICK = 0.2
 
@@ -37,18 +39,26 @@ class Watcher:
         if self._config.discoveries:
             threading.Thread(target=self._discover, daemon=True).start()
         busy: dict[Followed, float] = {}
-        waiting: list[Followed] = []
+        waiting: deque[Followed] = deque()
+
+        def start(table: Followed, counts_until: float) -> None:
+            busy[table] = counts_until
+            threading.Thread(target=self._visit, args=[table]).start()
+
         while not self.stopping:
             now = self.last_tick = time.monotonic()
             pause = _TICK
             if not waiting:
-                idle = [table for table in self.tables.values() if table not in busy]
-                waiting = sorted((table for table in idle if table.due <= now), key=lambda table: -table.due)
-                pause = min([_TICK, *(table.due - now for table in idle if table.due > now)])
-            room = min(_THREADS - sum(now - since < _SLOW for since in busy.values()), _MAX_THREADS - len(busy))
+                idle = sorted(((t.due, t) for t in self.tables.values() if t not in busy), key=itemgetter(0))
+                pause = min(_TICK, next((due - now for due, _ in idle if due > now), _TICK))
+                for table in (table for due, table in idle if due <= now):
+                    if table.took <= _SLOW:
+                        waiting.append(table)
+                    elif len(busy) < _MAX_THREADS / 2:
+                        start(table, now)
+            room = min(_THREADS - sum(until > now for until in busy.values()), _MAX_THREADS - len(busy))
             for _ in range(min(room, len(waiting))):
-                busy[table := waiting.pop()] = now
-                threading.Thread(target=self._visit, args=[table]).start()
+                start(waiting.popleft(), now + _SLOW)
             with suppress(queue.Empty):
                 if finished := self._finished.get(timeout=max(pause, 0.01)):
                     del busy[finished]

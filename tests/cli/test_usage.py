@@ -117,3 +117,12 @@ def test_an_incremental_run_loads_nothing_heavy(events):
     out = subprocess.check_output([sys.executable, "-c", code, "regenerate", events.add("Rome").uri], text=True)
     assert "incremental" in out
     assert not {"pyarrow", "boto3", "fsspec", "obstore", "jinja2", "rich"} & set(out.split())
+
+
+def test_in_an_ascii_locale(table):
+    variables = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    table.add("São Paulo")
+    sql = subprocess.check_output([CLI, "ddl", table.uri, "--engine", "athena", "--name", "a.b"], env=variables)
+    assert "'São Paulo'" in sql.decode()
+    run = subprocess.run([CLI, "regenerate", table.uri], env=variables, capture_output=True, text=True)
+    assert run.returncode == 0 or run.stderr.endswith("Set PYTHONUTF8=1.\n")

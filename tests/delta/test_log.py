@@ -1,6 +1,7 @@
 """Logs as other writers leave them. Each case runs from commits, and again from a checkpoint."""
 
 import json
+import random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -182,3 +183,28 @@ def test_a_gap_or_damage_changes_nothing(events, cli, text):
     run = cli("regenerate", events.uri)
     assert (run.status, len(run.err.splitlines())) == (1, 2)
     assert manifests(events.uri) == before
+
+
+def test_a_checkpoint_written_with_string_views(table):
+    text = pa.string_view()
+    views = CHECKPOINT.set(0, pa.field("add", pa.struct({"path": text, "partitionValues": pa.map_(text, text)})))
+    table.commit(*HEAD).commit(add("lost if the checkpoint is passed over"))
+    rows = pa.Table.from_pylist([*HEAD, add("a", {"p": "1"})], views)
+    pq.write_table(rows, table.path / f"_delta_log/{1:020}.checkpoint.parquet")
+    assert served(table) == {"p=1/manifest": ["a"]}
+
+
+@pytest.mark.parametrize("partitions", [1, 7, 300])
+def test_many_files_across_batches(table, monkeypatch, partitions):
+    monkeypatch.setattr("bridge.manifests.assembly._FILES_AT_A_TIME", 16)
+    monkeypatch.setattr("bridge.delta.checkpoint._BATCH_ROWS", 100)
+    chance = random.Random(partitions)
+
+    def some(count):
+        return [add(f"{chance.random()}", {"p": str(chance.randrange(partitions))}) for _ in range(count)]
+
+    table.commit(*HEAD, *(first := some(1000))).delta.create_checkpoint()
+    table.commit(*some(50), *(remove(action["add"]["path"]) for action in chance.sample(first, 400)))
+    (table.path / f"_delta_log/{0:020}.json").unlink()
+    bridge.regenerate(table.uri)
+    assert table.listed() == table.expected()

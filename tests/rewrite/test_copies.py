@@ -11,7 +11,7 @@ import pytest
 
 import bridge
 from bridge.rewrite import copying
-from harness.actions import add, delete_rows, field, mapped, metadata, protocol, struct_of
+from harness.actions import add, delete_rows, deletion_vector, field, mapped, metadata, protocol, struct_of
 
 
 def copies(table):
@@ -200,3 +200,28 @@ def test_gc_between_a_syncs_plan_and_its_writes(thinned, cli, monkeypatch):
     monkeypatch.setattr(bridge.sync, "hold", collect_first)
     assert bridge.regenerate(thinned.uri).copies == 1
     assert thinned.listed_ids() == thinned.ids()
+
+
+@pytest.mark.parametrize("physical", ["", "col-"])
+def test_whatever_arrow_types_the_writer_recorded(table, physical):
+    """DataFusion writes views and dictionaries, and Arrow brings them back from the file's footer."""
+    texts = ["a", "b", None]
+    columns = {
+        "view": (pa.array(texts, pa.string_view()), "string"),
+        "large": (pa.array(texts, pa.large_string()), "string"),
+        "coded": (pa.array(texts).dictionary_encode(), "string"),
+        "list": (
+            pa.array([[t] for t in texts], pa.large_list(pa.string_view())),
+            {"type": "array", "elementType": "string"},
+        ),
+    }
+    fields = [mapped(name, kind, physical + name, n) for n, (name, (_, kind)) in enumerate(columns.items())]
+    file = data_file(table, "f.parquet", {physical + name: array for name, (array, _) in columns.items()})
+    file["add"]["deletionVector"] = deletion_vector(None, [0], "i")
+    table.commit(
+        protocol("deletionVectors", "columnMapping"), metadata(fields, (), {"delta.columnMapping.mode": "name"}), file
+    )
+    bridge.regenerate(table.uri, rewrite=True)
+    assert pq.ParquetFile(*listed_files(table)).read().to_pylist() == [
+        {"view": text, "large": text, "coded": text, "list": [text]} for text in texts[1:]
+    ]

@@ -1,6 +1,7 @@
 """What a sync costs on S3, and what it says when S3 says no."""
 
 import random
+from contextlib import suppress
 
 import pytest
 
@@ -93,3 +94,25 @@ def test_a_writers_options_work_and_never_reach_the_state(s3_table, aws, wire):
     assert all("Credential=given/" in request.headers["Authorization"] for request in wire.requests)
     assert not any(b"hush" in request.body or wire.url.encode() in request.body for request in wire.requests)
     assert s3_table.listed() == s3_table.expected()
+
+
+@pytest.mark.parametrize("takes_effect", [False, True])
+def test_a_failure_of_each_request_in_turn(s3_table, wire, monkeypatch, takes_effect):
+    monkeypatch.setattr("bridge.manifests.lease.TERM", 1.0)
+    bridge.regenerate(s3_table.add("Oslo").uri)
+
+    def fail_one(request, forward):
+        if len(wire.requests) - 1 != turn:
+            return forward()
+        if takes_effect:
+            forward()
+        return s3_error(400, "Injected")
+
+    wire.intercept = fail_one
+    for turn in range(7):
+        wire.requests.clear()
+        with suppress(bridge.StorageError):
+            bridge.regenerate(s3_table.add("Oslo").uri, **wire.options)
+        assert len(wire.requests) > turn
+        bridge.regenerate(s3_table.add("Lima").uri)
+        assert s3_table.listed() == s3_table.expected(), f"after request {turn}"

@@ -67,7 +67,7 @@ def test_a_table_in_trouble_backs_off_is_told_once_and_recovers(table):
 
 def test_slow_tables_delay_no_other_and_are_finished_on_stop(tmp_path, events, monkeypatch):
     slow, release, sync = (
-        [Table(tmp_path / f"slow{n}").add("Oslo") for n in range(6)],
+        [Table(tmp_path / f"slow{n}").add("Oslo") for n in range(20)],
         threading.Event(),
         following.sync,
     )
