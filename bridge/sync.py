@@ -34,7 +34,7 @@ def sync(
     target = Target.open(options)
     state = read_state(target.output)
     reason = "it was asked for" if full else ""
-    with connected(target, target.serving(state.published)) as catalog:
+    with connected(options) as catalog:
         # Deciding first means that a refusal, or a table with nothing new, takes no lease and writes nothing.
         decision = decide(target, catalog, state, reason) if dry_run or not state.dirty else None
         if decision and (dry_run or decision.result.outcome == "unchanged"):

@@ -3,10 +3,10 @@
 from bridge.catalogs.catalog import Catalog
 from bridge.catalogs.metastore import Metastore
 from bridge.catalogs.reconciling import MetastoreCatalog
-from bridge.options import Options, Serving
+from bridge.options import Options
 
 
-def open_catalog(options: Options, serving: Serving) -> Catalog:
+def open_catalog(options: Options) -> Catalog:
     metastore: Metastore
     if options.catalog.startswith("snowflake://"):
         from bridge.catalogs.snowflake import Snowflake
@@ -21,5 +21,4 @@ def open_catalog(options: Options, serving: Serving) -> Catalog:
         from bridge.catalogs.hive import HiveMetastore
 
         metastore = HiveMetastore(options.catalog)
-    view_catalog = options.view_catalog or ("awsdatacatalog" if "athena" in serving.engine else "hive")
-    return MetastoreCatalog(metastore, options.adopt, view_catalog, microseconds=serving.engine == ("trino",))
+    return MetastoreCatalog(metastore, options.adopt, options.view_catalog)

@@ -18,9 +18,9 @@ _UPDATE_ATTEMPTS = 5
 class MetastoreCatalog:
     engine = "trino"
 
-    def __init__(self, metastore: Metastore, adopt: bool, view_catalog: str, microseconds: bool) -> None:
+    def __init__(self, metastore: Metastore, adopt: bool, view_catalog: str) -> None:
         self._metastore, self._adopt = metastore, adopt
-        self.view_spec = partial(view_spec, catalog=view_catalog, microseconds=microseconds)
+        self.view_spec = partial(view_spec, catalog=view_catalog)
 
     def plan(self, relation: Relation, claim: Claim, baseline: Baseline | None) -> list[Change]:
         front = self.find(relation.name, claim.output)

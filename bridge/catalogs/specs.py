@@ -9,7 +9,7 @@ from bridge.catalogs.catalog import Claim
 from bridge.catalogs.metastore import ColumnSpec, TableSpec
 from bridge.delta.schema import primitives
 from bridge.engines.columns import Column, type_name
-from bridge.engines.profiles import METASTORE, TRINO
+from bridge.engines.profiles import TRINO, metastore_dialect
 from bridge.engines.relation import Relation
 from bridge.options import Name
 
@@ -19,7 +19,7 @@ OUTPUT, TABLE_ID, VERSION, ADOPTED = (PREFIX + key for key in ("output", "table_
 
 def table_spec(relation: Relation, claim: Claim) -> TableSpec:
     def specs(columns: Iterable[Column]) -> tuple[ColumnSpec, ...]:
-        return tuple(_column(column.stored, column) for column in columns)
+        return tuple(_column(column.stored, column, relation) for column in columns)
 
     parameters = {"EXTERNAL": "TRUE", **_claimed(claim)}
     if relation.comment:
@@ -29,10 +29,10 @@ def table_spec(relation: Relation, claim: Claim) -> TableSpec:
     )
 
 
-def view_spec(relation: Relation, claim: Claim, behind: Name, catalog: str, microseconds: bool) -> TableSpec:
+def view_spec(relation: Relation, claim: Claim, behind: Name, catalog: str) -> TableSpec:
     """A view in the form that Presto, Trino and Athena store. `catalog` is the engine's name for this catalog."""
     dialect = TRINO
-    if microseconds:
+    if relation.engines == ("trino",):  # The others know no finer timestamps than milliseconds.
         dialect = TRINO._replace(types={**TRINO.types, "timestamp": "timestamp(6)", "timestamp_ntz": "timestamp(6)"})
     quote = dialect.identifier
 
@@ -46,14 +46,14 @@ def view_spec(relation: Relation, claim: Claim, behind: Name, catalog: str, micr
     columns = relation.columns.all
     definition = {
         "originalSql": f"SELECT {', '.join(map(select, columns))} FROM {quote(behind.database)}.{quote(behind.table)}",
-        "catalog": catalog,
+        "catalog": catalog or ("awsdatacatalog" if "athena" in relation.engines else "hive"),
         "runAsInvoker": True,  # The view has no owner, and lends no one a right.
         "schema": behind.database,
         "columns": [{"name": column.name.lower(), "type": type_name(column.type, dialect)} for column in columns],
     }
     text = f"/* Presto View: {base64.b64encode(json.dumps(definition).encode()).decode()} */"
     parameters = {"presto_view": "true", "comment": "Presto View", **_claimed(claim)}
-    return TableSpec(tuple(_column(column.name, column) for column in columns), (), "", text, parameters)
+    return TableSpec(tuple(_column(column.name, column, relation) for column in columns), (), "", text, parameters)
 
 
 def merged(wanted: TableSpec, found: TableSpec) -> TableSpec:
@@ -80,8 +80,10 @@ def _claimed(claim: Claim) -> dict[str, str]:
     return {OUTPUT: claim.output, TABLE_ID: claim.table_id, VERSION: str(claim.version)}
 
 
-def _column(name: str, column: Column) -> ColumnSpec:
-    return ColumnSpec(name.lower(), type_name(column.type, METASTORE), _comment(column.comment))
+def _column(name: str, column: Column, relation: Relation) -> ColumnSpec:
+    return ColumnSpec(
+        name.lower(), type_name(column.type, metastore_dialect(relation.engines)), _comment(column.comment)
+    )
 
 
 def _comment(text: str) -> str:

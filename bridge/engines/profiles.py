@@ -1,6 +1,6 @@
 """How the engines differ, as data. The pages under docs/engines give the source of each rule."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from bridge.engines import quoting
@@ -74,6 +74,8 @@ class Engine(NamedTuple):
     reads_narrower_integers: bool = True
     reads_binary_when_partitioned: bool = True
     reads_presto_views: bool = True
+    catalog_types: tuple[tuple[str, str], ...] = ()
+    """Where a metastore's entry must depart from Hive's usual types for this engine to read it whole."""
 
 
 _HIVE_STATEMENTS = ("database", "table", "partitions", "view")
@@ -102,6 +104,7 @@ ENGINES = {
         reads_narrower_integers=False,
         reads_binary_when_partitioned=False,
         reads_presto_views=False,
+        catalog_types=(("string", "varchar(65535)"), ("byte", "smallint")),
     ),
     "snowflake": Engine(
         "Snowflake",
@@ -116,3 +119,9 @@ ENGINES = {
         reach="table",
     ),
 }
+
+
+def metastore_dialect(engines: Iterable[str]) -> Dialect:
+    return METASTORE._replace(
+        types=_HIVE_TYPES | dict(pair for name in engines for pair in ENGINES[name].catalog_types)
+    )

@@ -24,6 +24,7 @@ class Relation(NamedTuple):
     manifests_url: str
     folders: Collection[str]
     view: bool
+    engines: tuple[str, ...]
 
     @property
     def table(self) -> Name:

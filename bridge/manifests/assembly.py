@@ -60,7 +60,7 @@ class Assembler:
         manifests = self._merge(prefix)
         for folder, lines in more.items():
             if outside := [line for line in lines if not line.startswith(prefix)]:
-                manifests[folder] = Manifest.of([*outside, *(manifests[folder].lines() if folder in manifests else ())])
+                manifests[folder] = manifests.get(folder, Manifest.of([])).edited(set(), set(outside))
         return manifests
 
     def _merge(self, prefix: bytes) -> dict[str, Manifest]:

@@ -75,20 +75,19 @@ class _Edit:
             raise NeedsFullRun(f"the manifest of {folder or 'the table'} was changed or deleted by someone else")
         self.tag = blob.tag if blob else ABSENT
         self._placer = placer
-        self.lines = dict.fromkeys(self.before.lines())
+        self.dropped: set[bytes] = set()
         self._copies = {origin_of_copy(key)[0]: (line, key) for line, key in placer.copies_named(self.before)}
 
     def drop(self, file: DataFile, any_vector: bool) -> bool:
         """Take out the line that stands for a file. False if there is none."""
         line = self._placer.url(file).encode()
-        if line in self.lines and (any_vector or not (file.vector and file.vector.cardinality)):
-            del self.lines[line]
-            return True
-        copy = self._copies.get(origin(file)[0]) if self._copies else None
-        if copy and copy[0] in self.lines and (any_vector or origin_of_copy(copy[1]) == origin(file)):
-            del self.lines[copy[0]]
-            return True
-        return False
+        if not ((any_vector or not (file.vector and file.vector.cardinality)) and self.before.lists(line)):
+            copy = self._copies.get(origin(file)[0]) if self._copies else None
+            if not (copy and (any_vector or origin_of_copy(copy[1]) == origin(file))):
+                return False
+            line = copy[0]
+        self.dropped.add(line)
+        return True
 
 
 def _edit_manifests(
@@ -105,7 +104,7 @@ def _edit_manifests(
                 raise NeedsFullRun(f"the partition of the removed file {file.path!r} could not be found")
         for file in replaced.get(folder, ()):
             edit.drop(file, any_vector=True)
-        return edit, Manifest.of([*edit.lines, *added.get(folder, ())])
+        return edit, edit.before.edited(edit.dropped, set(added.get(folder, ())))
 
     summaries, writes, deletes = dict(after.manifests), [], []
     unnamed = set(after.retired)

@@ -64,9 +64,8 @@ class Placer:
 
     def copies_named(self, manifest: Manifest) -> list[tuple[bytes, str]]:
         """The lines that name a copy, each with the copy's key."""
-        start = f"{self.output_url}/{COPIES}/".encode()
-        lines = manifest.lines() if start in bytes(manifest.content) else []
-        return [(line, line.decode()[len(self.output_url) + 1 :]) for line in lines if line.startswith(start)]
+        lines = manifest.starting_with(f"{self.output_url}/{COPIES}/".encode())
+        return [(line, line.decode()[len(self.output_url) + 1 :]) for line in lines]
 
     def place(self, files: Sequence[DataFile]) -> dict[str, list[bytes]]:
         """The files' lines, by partition folder."""

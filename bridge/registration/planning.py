@@ -13,19 +13,19 @@ from bridge.manifests.layout import MANIFESTS
 from bridge.manifests.plan import Plan
 from bridge.manifests.state import Publication
 from bridge.manifests.target import Target
-from bridge.options import Serving
+from bridge.options import Options, Serving
 from bridge.registration.steps import Step, steps_of
 
 
 @contextmanager
-def connected(target: Target, serving: Serving) -> Iterator[Catalog | None]:
+def connected(options: Options) -> Iterator[Catalog | None]:
     """The catalog that the options name, if any."""
-    if not target.options.catalog:
+    if not options.catalog:
         yield None
         return
     from bridge.catalogs.opening import open_catalog
 
-    with closing(open_catalog(target.options, serving)) as catalog:
+    with closing(open_catalog(options)) as catalog:
         yield catalog
 
 
@@ -41,7 +41,9 @@ def relation_of(
         check_columns(columns, ENGINES[engine])
     manifests = target.url(options.output.child(MANIFESTS), serving)
     data = target.url(options.table, serving)
-    return Relation(options.name, columns, definition.description, data, manifests, folders, serving.view)
+    return Relation(
+        options.name, columns, definition.description, data, manifests, folders, serving.view, serving.engine
+    )
 
 
 def plan_catalog(catalog: Catalog, target: Target, plan: Plan, before: Publication | None) -> list[Step]:

@@ -12,7 +12,7 @@ def unregister(options: Options, dry_run: bool) -> list[str]:
     target = Target.open(options)
     state = read_state(target.output)
     serving = target.serving(state.published)
-    with connected(target, serving) as catalog:
+    with connected(options) as catalog:
         assert catalog
         assert options.name
         changes = catalog.plan_removal(options.name, target.url(options.output, serving))

@@ -43,7 +43,7 @@ def status_of(options: Options) -> Status:
     counted, warnings = published, []
     if state.dirty:
         warnings.append("A sync is under way, or the last one did not finish.")
-    with connected(target, serving) as catalog:
+    with connected(options) as catalog:
         catalog_version = catalog.version(options.name) if catalog and options.name else None
         try:
             plan, steps, result = decide(target, catalog, state, "status")

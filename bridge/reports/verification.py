@@ -37,7 +37,7 @@ def verify_table(options: Options, files: bool = False, trino: str | None = None
     target = Target.open(options)
     state = read_state(target.output)
     serving = target.serving(state.published)
-    with connected(target, serving) as catalog:
+    with connected(options) as catalog:
         plan, steps, _ = decide(target, catalog, state, "verification")
     faults = {write.folder: "is missing" if write.expect == ABSENT else "lists other files" for write in plan.writes}
     faults |= dict.fromkeys(plan.deletes, "is stale: the partition is gone")

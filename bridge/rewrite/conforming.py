@@ -99,7 +99,7 @@ def arrow_type(data_type: DataType) -> Any:
 def _reads_as(found: Any, wanted: Any, narrower_integers: bool) -> bool:
     """Whether an engine that expects `wanted` reads `found` rightly. Only numbers and dates are ever widened."""
     if pa.types.is_integer(found) and pa.types.is_integer(wanted):
-        return narrower_integers or bool(found == wanted)
+        return bool(found == wanted or (narrower_integers and found.bit_width < wanted.bit_width))
     if pa.types.is_decimal(found) and pa.types.is_decimal(wanted):
         return bool(found.precision == wanted.precision and found.scale == wanted.scale)
     widenable = pa.types.is_integer(found) or pa.types.is_floating(found) or pa.types.is_date(found)

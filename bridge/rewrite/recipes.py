@@ -1,6 +1,7 @@
 """What a copy is made from, and the name that follows from that."""
 
 import re
+from itertools import combinations
 from typing import NamedTuple
 
 from bridge.delta.actions import DataFile
@@ -13,7 +14,7 @@ from bridge.storage.store import OWN_FOLDER
 COPIES = f"{OWN_FOLDER}/copies"
 COPY_KEY = re.compile(rf"{COPIES}/[0-9a-f]{{16}}/[0-9a-f]{{24}}-[0-9a-f]{{12}}-[0-9a-f]{{12}}\.parquet")
 
-_INTEGERS = {"byte", "short", "integer", "long"}
+_WIDER_INTEGERS = set(combinations(("byte", "short", "integer", "long"), 2))
 
 
 class Shape(NamedTuple):
@@ -33,11 +34,11 @@ class Shape(NamedTuple):
 
     def may_differ(self) -> bool:
         """Whether a file's footer must be read to know that engines would read it rightly."""
-        harmless = _INTEGERS if self.narrower_integers else set()
+        harmless = _WIDER_INTEGERS if self.narrower_integers else set()
         return (
             self.mapping == "id"
             or bool(self.renamed())
-            or any(w.inside or not {w.old, w.new} <= harmless for field in self.fields for w in field.widenings)
+            or any(w.inside or (w.old, w.new) not in harmless for field in self.fields for w in field.widenings)
             or any(member.widenings for field in self.fields for member in nested_fields(field.type))
         )
 

@@ -227,3 +227,8 @@ def test_verify_and_a_full_run_cover_the_side_in_use(events, register, name):
     assert (events.path / "_delta_bridge/a/city=Oslo/manifest").read_text().split() == events.expected()[
         ("city", "Oslo"),
     ]
+
+
+def test_for_redshift_text_is_as_wide_as_it_can_be(table, glue, register):
+    register(table.commit(protocol(), metadata({"text": "string", "tiny": "byte"})), engine="redshift")
+    assert [column["Type"] for column in glue.table()["StorageDescriptor"]["Columns"]] == ["varchar(65535)", "smallint"]
