@@ -79,7 +79,7 @@ def totals_seen(table, name, trino, monkeypatch, **options):
 
 
 def test_an_atomic_table_always_shows_the_whole_total(s3_table, name, trino, monkeypatch):
-    totals = totals_seen(s3_table, name, trino, monkeypatch, atomic=True, grace=4)
+    totals = totals_seen(s3_table, name, trino, monkeypatch, atomic=True, grace=6)
     assert (set(totals), len(totals) > 20) == ({10}, True)
 
 

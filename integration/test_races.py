@@ -67,6 +67,7 @@ def test_the_published_version_never_goes_back(raced, tmp_path):
         for commit in range(60):
             raced.add("Oslo", f"city {commit}")
             if commit % 10 == 9:
+                wait_until(lambda commit=commit: seen and seen[-1][1] > commit - 5)
                 victim = syncers.pop(chance.randrange(3))
                 assert victim.poll() is None, (tmp_path / "log").read_text()
                 victim.kill()

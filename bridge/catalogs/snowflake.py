@@ -57,12 +57,12 @@ class Snowflake:
 
         changes = []
         rebuild = not whole or recorded.get("sources") != wanted["sources"]
-        if rebuild:
-            # A query must fail, rather than see tables that are not yet refreshed.
+        if rebuild and name in marks:  # A query must fail, rather than see tables that are not yet refreshed.
             changes.append(change("drop the view", f"DROP VIEW IF EXISTS {_sql(name)}", Stage.BEFORE_WRITES))
-            keys = ("schema", *_SOURCES) if not marks else _SOURCES
+        if rebuild:
+            # Even with IF NOT EXISTS, creating a schema takes a right that its user may lack.
+            keys = _SOURCES if self._has_schema(name) else ("schema", *_SOURCES)
             changes += [change(f"create the {key.replace('_', ' ')}", sql[key], Stage.BEFORE_WRITES) for key in keys]
-            changes = changes if name in marks else changes[1:]
         behind = recorded != wanted
         # A file must be known before any manifest names it, and a deleted manifest must be forgotten.
         changes.append(change("refresh the data", sql["refresh_data"], Stage.BEFORE_WRITES, behind))
@@ -101,6 +101,9 @@ class Snowflake:
                 raise not_ours(each, owner, remedy)
             marks[each] = mark
         return marks
+
+    def _has_schema(self, name: Name) -> bool:
+        return any(row["name"] == name.database.upper() for row in self._run("SHOW SCHEMAS IN DATABASE"))
 
     def _show(self, kind: str, name: Name) -> dict[str, dict[str, Any]]:
         # A wildcard in the name only widens the answer. A backslash might narrow it.

@@ -1,5 +1,6 @@
 """`deltalake` does all it can to a table. After each sync, its file list, our edit and a full run are equal."""
 
+import random
 import shutil
 import tempfile
 from pathlib import Path
@@ -100,14 +101,18 @@ class Lifecycle(InFolder):
         else:
             self.table.write(self.rows(cities), "overwrite", schema_mode="overwrite", partition_by=layout)
 
-    def sync(self):
+    @initialize(number=st.integers())
+    def seed_the_syncs(self, number):
+        self.chance = random.Random(number)
+
+    @invariant()
+    def a_sync_at_any_point_is_exact(self):
+        if self.chance.random() < 0.5:
+            return
         bridge.regenerate(self.table.uri)
         bridge.regenerate(self.table.uri, output=self.folder / "full", full=True)
         assert self.table.listed() == self.table.expected()
         assert manifests(self.table.uri) == manifests(self.folder / "full")
-
-    # Several rules, so that syncs come often enough to be incremental.
-    sync_1, sync_2, sync_3, sync_4 = (rule()(lambda self: self.sync()) for _ in range(4))
 
 
 @seed(1)

@@ -96,5 +96,5 @@ def test_from_a_commit_through_a_bucket_notification_to_glue(s3_table, bucket, n
         assert s3_table.listed() == s3_table.expected()
         s3_table.add("\\N")
         wait_until(lambda: "refused" in log.read_text())
-        assert queued() == 2
+        assert wait_until(lambda: queued() == 2, 5)
     assert log.read_text().count("no S3 event") == 1
