@@ -26,6 +26,10 @@ CUT_TO_MILLISECONDS = {
 }
 # deltalake cannot read widened tables, so for these DuckDB reads each file and casts it.
 WIDENED = ["spark/type-widening", "spark/type-widening-nested"]
+NOT_COMPARED = {
+    "delta-rs/simple_table_features": "we refuse its unknown protocol",
+    "delta-rs/spark-shredded-variant-preview-delta": "deltalake cannot read it, so there is no reference",
+}
 
 
 @pytest.fixture(scope="session")
@@ -66,3 +70,8 @@ def test_widened_values(corpus, bucket, name, trino, key):
         database.execute("INSERT INTO t BY NAME FROM read_parquet(?)", [file])
     data = pa.table(database.sql("FROM t"))
     assert (len(data), trino.rows(f"hive.{name}", data.schema)) == (2, from_arrow(data))
+
+
+def test_every_other_table_with_data_is_listed_with_its_cause(shared):
+    unread = {key for key, facts in CORPUS.items() if facts.get("has_data") and facts["rows"] is None}
+    assert unread == {*WIDENED, *NOT_COMPARED}

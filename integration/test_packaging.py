@@ -1,5 +1,6 @@
 """Installed outside the checkout, with no extras."""
 
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -19,8 +20,14 @@ def run(*words, **options):
 
 @pytest.fixture(params=["wheel", "git"])
 def installed(request, tmp_path):
-    source = f"git+{ROOT.as_uri()}"
-    if request.param == "wheel":
+    if request.param == "git":
+        # A repository of its own, so that uncommitted work is tested, and a shallow clone is no obstacle.
+        repository = shutil.copytree(ROOT, tmp_path / "repository", ignore=shutil.ignore_patterns(".*", "__pycache__"))
+        identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+        for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "All"]):
+            run("git", *identity, *words, cwd=repository, check=True)
+        source = f"git+{repository.as_uri()}"
+    else:
         run(UV, "build", "--wheel", "--out-dir", tmp_path, ROOT, check=True)
         (source,) = tmp_path.glob("*.whl")
         assert "bridge/py.typed" in zipfile.ZipFile(source).namelist()
