@@ -26,6 +26,7 @@ FLAVOURS = {
         "catalog": {
             "hive.parquet.use-column-names": "true",
             "hive.copy-on-first-write-configuration-enabled": "false",
+            "hive.split-loader-concurrency": 1,  # See docs/engines/presto.md.
             "hive.s3.use-instance-credentials": "false",
         },
         "digits": 3,
