@@ -10,7 +10,7 @@ from typing import Any
 from bridge.catalogs.catalog import Baseline, Change, Claim, Stage, not_ours
 from bridge.engines.profiles import SNOWFLAKE
 from bridge.engines.relation import Relation
-from bridge.engines.rendering import render
+from bridge.engines.rendering import OWNER, render
 from bridge.errors import CatalogError, extra
 from bridge.options import Name, Options
 
@@ -37,12 +37,11 @@ class Snowflake:
 
     def plan(self, relation: Relation, claim: Claim, baseline: Baseline | None) -> list[Change]:
         name = relation.name
-        marker = json.dumps({"delta_bridge": claim.output})
-        sql = dict(render("snowflake", relation, self._options, marker))
+        sql = dict(render("snowflake", relation, self._options, claim.output))
         marks = self._marks(name, claim.output, adopt=self._options.adopt)
         recorded = marks.get(name, {})
         wanted = {
-            "delta_bridge": claim.output,
+            OWNER: claim.output,
             "table_id": claim.table_id,
             "version": claim.version,
             "sources": zlib.crc32("".join(sql[key] for key in _SOURCES).encode()),
@@ -95,7 +94,7 @@ class Snowflake:
         for each, kind in _objects(name).items():
             if (mark := (shown["STAGES"] if kind == "STAGE" else tables).get(each.table.upper())) is None:
                 continue
-            owner = mark.get("delta_bridge")
+            owner = mark.get(OWNER)
             if owner != output and not (adopt and owner):
                 remedy = "Pass --adopt to take it over." if owner else "Drop it, or choose another name."
                 raise not_ours(each, owner, remedy)

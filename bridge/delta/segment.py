@@ -81,6 +81,14 @@ def list_log(store: Store, start: int = 0) -> Listing:
     return Listing(commits, checkpoints, max((*commits, *(version for version, _, _ in parts)), default=-1))
 
 
+def list_whole_log(store: Store) -> Listing:
+    """Raises unless the folder is a Delta table."""
+    listing = list_log(store)
+    if listing.latest < 0:
+        raise _no_table(store)
+    return listing
+
+
 def last_checkpoint_hint(store: Store) -> int:
     """Where a listing may start. Only a hint: the file may be missing, stale or damaged."""
     blob = store.read(f"{LOG}/_last_checkpoint")
@@ -90,7 +98,7 @@ def last_checkpoint_hint(store: Store) -> int:
         return 0
 
 
-def no_table(store: Store) -> LogError:
+def _no_table(store: Store) -> LogError:
     """Say what the folder is, if it is no Delta table."""
     root = store.root
     remedy = "Check the path: it should be the folder that holds _delta_log."

@@ -8,7 +8,7 @@ from bridge.delta.actions import DataFile, data_file
 from bridge.delta.changes import Changes, fold_commits
 from bridge.delta.definition import Action, Definition, define
 from bridge.delta.history import version_at
-from bridge.delta.segment import DamagedCheckpoint, Listing, Segment, last_checkpoint_hint, list_log, no_table
+from bridge.delta.segment import DamagedCheckpoint, Listing, Segment, last_checkpoint_hint, list_log, list_whole_log
 from bridge.errors import Refused, UsageError
 from bridge.storage.store import Store
 
@@ -103,9 +103,7 @@ def _segments(store: Store, version: int | None, timestamp: datetime | None) -> 
         for segment in listing.segments(listing.latest) if listing.latest >= 0 else ():
             tried.append(segment)
             yield listing, listing.latest, segment
-    listing = list_log(store)
-    if listing.latest < 0:
-        raise no_table(store)
+    listing = list_whole_log(store)
     if version is None:
         version = version_at(store, listing, timestamp) if timestamp else listing.latest
     if version > listing.latest:

@@ -1,5 +1,6 @@
 """SQL from the templates. Every name and value in them goes through a quoting filter."""
 
+import json
 import os
 import re
 from functools import partial
@@ -15,17 +16,18 @@ from bridge.engines.relation import Relation
 from bridge.errors import Refused, UsageError
 from bridge.options import Name, Options
 
+OWNER = "delta_bridge"  # The key in an object's comment.
 PARTITIONS_PER_STATEMENT = 100  # Glue's limit, which Athena and Redshift pass on.
 _STATEMENT_BYTES = 200_000  # Athena takes 262,144.
 _STAGE_SCHEMES = {"s3": "s3", "s3a": "s3", "s3n": "s3", "gs": "gcs", "gcs": "gcs", "azure": "azure"}
 
 
-def render(engine: str, relation: Relation, options: Options, marker: str = "") -> list[tuple[str, str]]:
-    """Each statement, after the name of its template. `marker` is a comment that says who owns the objects."""
+def render(engine: str, relation: Relation, options: Options, owner: str) -> list[tuple[str, str]]:
+    """Each statement, after the name of its template. `owner` is the output that the objects are marked with."""
     environment = _environment(ENGINES[engine].dialect, options.templates)
     context = {
         "relation": relation,
-        "marker": marker,
+        "marker": json.dumps({OWNER: owner}),
         "iam_role": options.iam_role,
         "storage_integration": options.storage_integration,
     }

@@ -114,7 +114,8 @@ def _edit_manifests(
         gone = bool(folder) and not manifest.files
         if placer.one_folder and (had or has or not (gone or (manifest.files and not spans_folders(manifest)))):
             raise NeedsFullRun("a partition's files must be gathered into one folder")
-        unnamed = (unnamed | had) - has if had or has else unnamed
+        unnamed |= had
+        unnamed -= has
         if gone:
             del summaries[folder]
             deletes.append(folder)

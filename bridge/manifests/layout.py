@@ -15,7 +15,7 @@ class Manifest(NamedTuple):
 
     @classmethod
     def of(cls, lines: Iterable[bytes]) -> "Manifest":
-        ordered = sorted(dict.fromkeys(lines))  # Unlike a set, this keeps the sorted stretches that make sorting quick.
+        ordered = sorted(set(lines))
         return cls(b"\n".join([*ordered, b""]), len(ordered))
 
     @classmethod

@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from bridge.delta.segment import list_log, no_table
+from bridge.delta.segment import list_whole_log
 from bridge.errors import BridgeError
 from bridge.manifests.layout import MANIFESTS
 from bridge.manifests.lease import hold
@@ -28,8 +28,8 @@ def collect_copies(options: Options, retain: float, dry_run: bool) -> Collection
     store = target.output
     state = read_state(store)
     if not store.walk(COPIES):
-        if not state.published and list_log(target.table).latest < 0:
-            raise no_table(target.table)
+        if not state.published:
+            list_whole_log(target.table)  # A mistyped path must not pass for a table with nothing to collect.
         return Collection((), 0, 0)
     if dry_run:
         return _decide(store, state, retain)[0]

@@ -1,7 +1,5 @@
 """The SQL that defines a table in an engine."""
 
-import json
-
 from bridge.engines.columns import check_skipped
 from bridge.engines.rendering import render
 from bridge.errors import UsageError
@@ -24,5 +22,5 @@ def ddl_of(options: Options) -> str:
     wanted = wanted_manifests(target, serving)
     check_skipped(wanted.definition, options.serving.get("skip_column", ()))
     relation = relation_of(target, wanted.definition, serving, wanted.manifests.keys(), serving.engine[0])
-    marker = json.dumps({"delta_bridge": target.url(options.output, serving)})
-    return "\n\n".join(sql for _, sql in render(serving.engine[0], relation, options, marker)) + "\n"
+    owner = target.url(options.output, serving)
+    return "\n\n".join(sql for _, sql in render(serving.engine[0], relation, options, owner)) + "\n"

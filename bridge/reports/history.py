@@ -1,7 +1,7 @@
 """A table's commits, and which of them is published."""
 
 from bridge.delta.history import Commit, describe_commits
-from bridge.delta.segment import list_log, no_table
+from bridge.delta.segment import list_whole_log
 from bridge.manifests.state import read_state
 from bridge.manifests.target import Target
 from bridge.options import Options
@@ -11,9 +11,7 @@ def history_of(options: Options, limit: int | None) -> list[tuple[Commit, bool]]
     """Newest first."""
     target = Target.open(options)
     published = read_state(target.output).published
-    listing = list_log(target.table)
-    if listing.latest < 0:
-        raise no_table(target.table)
+    listing = list_whole_log(target.table)
     marked = published.version if published and listing.anchor(published.version) == published.anchor else None
     commits = describe_commits(target.table, listing, sorted(listing.commits, reverse=True)[:limit])
     return [(commit, commit.version == marked) for commit in commits]

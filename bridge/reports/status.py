@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bridge.delta.changes import fold_commits
 from bridge.delta.definition import Definition
 from bridge.delta.history import describe_commits
-from bridge.delta.segment import Listing, list_log, no_table
+from bridge.delta.segment import Listing, list_whole_log
 from bridge.engines.columns import check_columns, served_columns
 from bridge.engines.profiles import ENGINES
 from bridge.errors import Refused
@@ -36,9 +36,7 @@ class Status(NamedTuple):
 def status_of(options: Options) -> Status:
     target = Target.open(options)
     state = read_state(target.output)
-    listing = list_log(target.table)
-    if listing.latest < 0:
-        raise no_table(target.table)
+    listing = list_whole_log(target.table)
     published, serving = state.published, target.serving(state.published)
     counted, warnings = published, []
     if state.dirty:
