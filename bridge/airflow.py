@@ -1,8 +1,9 @@
 """An operator and a sensor for Airflow."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from bridge.config_file import read_config
 from bridge.delta.log_segment import list_log, list_whole_log

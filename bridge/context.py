@@ -6,8 +6,10 @@ A run with no catalog and no registered name imports nothing from `catalogs/`, w
 import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from bridge.delta.log_segment import list_log
 from bridge.errors import BridgeError, Refused
@@ -27,8 +29,7 @@ logger = logging.getLogger(__name__)
 _NOT_THE_TABLES_DOING = ("foreign_commit", "output_taken", "sides_taken", "templates_needed", "would_leave_wrong")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Context:
+class Context(Struct, frozen=True, kw_only=True):
     publication: Publication
     """With just the options that were given."""
     format: Format

@@ -1,8 +1,9 @@
 """The tables of one command or config, taken together: what they may share, and what they may not."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from bridge.errors import UsageError
 from bridge.options import SHAPING_FILES, Options, Target

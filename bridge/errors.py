@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 logger = logging.getLogger(__name__)
 
@@ -71,8 +72,7 @@ class Malformed(Exception):
     """Input breaks its format's rules. Whoever knows which file it came from makes a `BridgeError` of this."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Notice:
+class Notice(Struct, frozen=True, kw_only=True):
     """A warning to the user. Its `code` stays the same when its wording changes."""
 
     code: str

@@ -1,8 +1,10 @@
 """Delete our own files once no query can still be reading them."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
+
+from msgspec.structs import replace
 
 from bridge.context import Context, open_context
 from bridge.delta.log_segment import list_whole_log

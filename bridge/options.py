@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Annotated, Any, Literal, Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from bridge import option_values as values
 from bridge.errors import UsageError, did_you_mean
@@ -21,8 +23,7 @@ Target = tuple[Location, str]
 """An output and a format: what has one state, and one publisher at a time."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Option:
+class Option(Struct, frozen=True, kw_only=True):
     parse: Callable[[Any], Any]
     help: str
     metavar: str | None = None
@@ -36,8 +37,7 @@ class Option:
     """A new value takes a full run, and all entries of one output must agree on it."""
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Options:
+class Options(Struct, frozen=True, kw_only=True):
     """Checked options. One that is not `given` has its default, until a `Publication` recalls an earlier value.
 
     Addresses, credentials and paths are never remembered: whoever can write the state must not steer us.
@@ -267,7 +267,7 @@ class Options:
             flag="repeated",
             commands=_ALL,
         ),
-    ] = field(default_factory=dict)
+    ] = {}
     output_storage_options: Annotated[
         Mapping[str, Any] | None,
         Option(
@@ -329,9 +329,7 @@ class Options:
 
 
 OPTIONS: dict[str, Option] = {
-    declared.name: declared.type.__metadata__[0]
-    for declared in fields(Options)
-    if hasattr(declared.type, "__metadata__")
+    key: kind.__metadata__[0] for key, kind in Options.__annotations__.items() if hasattr(kind, "__metadata__")
 }
 REMEMBERED_BY_OUTPUT = tuple(key for key, option in OPTIONS.items() if option.remembered_by_output)
 REMEMBERED_BY_NAME = tuple(key for key, option in OPTIONS.items() if option.remembered_by_name)

@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from bridge.delta.log_segment import list_log
 from bridge.delta.update import Snapshot, TableUpdate
@@ -17,8 +19,7 @@ from bridge.storage.store import Store
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Publication:
+class Publication(Struct, frozen=True, kw_only=True):
     options: Options
     table: Store
     output: Store

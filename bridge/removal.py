@@ -1,7 +1,9 @@
 """Take a table out of its catalog, and if asked, delete all that we wrote for it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
+
+from msgspec.structs import replace
 
 from bridge.catalogs.registrations import ownership_of, plan_retirement
 from bridge.context import Context, open_context

@@ -110,8 +110,9 @@ def _identity(published: PublishedVersion | None) -> object:
 def _unstated_options(plan: Plan) -> Iterator[Notice]:
     """Taking an option out of a config changes nothing, which its reader would not guess."""
     options = plan.publication.options
+    defaults = Options(table=options.table, output=options.output)
     for key in dict.fromkeys((*REMEMBERED_BY_OUTPUT, *REMEMBERED_BY_NAME)) if options.configured else ():
-        value, default = getattr(options, key), getattr(Options, key)
+        value, default = getattr(options, key), getattr(defaults, key)
         is_implied = key == "engine" and value == ("snowflake",) and options.catalog_kind == "snowflake"
         if key not in options.given and value != default and not is_implied:
             cleared = json.dumps("" if default is None else default)

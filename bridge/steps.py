@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal
+
+from msgspec import Struct
 
 from bridge.state.lease import Lease
 from bridge.storage.store import Store
@@ -30,8 +31,7 @@ class Phase(IntEnum):
     """What nothing points at any more goes."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Step:
+class Step(Struct, frozen=True, kw_only=True):
     """One thing to do to the output or the catalog. It can be repeated."""
 
     phase: Phase

@@ -6,7 +6,8 @@ moves last, so a run that is killed anywhere is finished by the next one.
 
 import logging
 import time
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from bridge.context import Context, open_context
 from bridge.delta.log import DeltaLog

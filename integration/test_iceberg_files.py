@@ -1,12 +1,12 @@
 """The Iceberg profiles, held to real Trino and Presto: we refuse just what they fail on, with a filter or without."""
 
 import datetime as dt
-from dataclasses import replace
 from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from msgspec.structs import replace
 from trino.exceptions import TrinoQueryError
 
 import bridge

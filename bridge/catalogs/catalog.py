@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Any, Protocol
+
+from msgspec import Struct
 
 from bridge.engines.relation import IcebergRelation, Relation
 from bridge.errors import CatalogError, Notice
@@ -14,8 +15,7 @@ from bridge.steps import Runner, Step
 SIDES = ("a", "b")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Baseline:
+class Baseline(Struct, frozen=True, kw_only=True):
     """A version's partitions. A catalog that records this version has just these, and need not be listed."""
 
     version: int
@@ -56,8 +56,7 @@ class Side(Protocol):
         """Leave it to `gc`."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class SymlinkEntry:
+class SymlinkEntry(Struct, frozen=True, kw_only=True):
     """A symlink table, a view of one, or a view that switches between two."""
 
     relation: Relation
@@ -67,8 +66,7 @@ class SymlinkEntry:
     warnings: tuple[Notice, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class IcebergEntry:
+class IcebergEntry(Struct, frozen=True, kw_only=True):
     relation: IcebergRelation
     warnings: tuple[Notice, ...]
 
@@ -77,8 +75,7 @@ CatalogEntry = SymlinkEntry | IcebergEntry
 """What a format offers to a catalog."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Ownership:
+class Ownership(Struct, frozen=True, kw_only=True):
     """What we record in the catalog: whose entry it is, and what it reflects."""
 
     output: str
@@ -97,8 +94,7 @@ class Ownership:
         return isinstance(recorded_output, str) and one_spelling(recorded_output) in ours
 
 
-@dataclass(frozen=True, kw_only=True)
-class RecordedEntry:
+class RecordedEntry(Struct, frozen=True, kw_only=True):
     """What an entry that Delta Bridge made says about itself."""
 
     output: str

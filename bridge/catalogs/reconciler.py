@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
+from msgspec import structs
+
 from bridge.catalogs.catalog import SIDES, Baseline, Ownership, not_ours, other_format
 from bridge.catalogs.metastore import (
     ExistingPartition,
@@ -85,7 +87,7 @@ class Reconciler:
         if existing is None or needs_rebuild(wanted, existing.spec):
             steps = self.plan_definition(name, with_parameters(wanted, {VERSION: "", OFFLINE: BUILDING}), existing)
             if existing and not existing.spec.view_text and not is_side:  # Its manifests are about to move.
-                steps = [replace(step, phase=Phase.PREPARE) for step in steps]
+                steps = [structs.replace(step, phase=Phase.PREPARE) for step in steps]
             if wanted.partition_columns:
                 steps += self._plan_partitions(name, relation, relation.folders, {})
             finish = partial(self._update, name, wanted, None)

@@ -1,9 +1,10 @@
 """The names under which an output is registered: the one that a run names, and the others, which it cannot update."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
+
+from msgspec.structs import replace
 
 from bridge.catalogs.catalog import Catalog, CatalogEntry, IcebergEntry, Ownership, SymlinkEntry
 from bridge.catalogs.specs import default_view_catalog

@@ -1,9 +1,10 @@
 """Snowflake as a `Catalog`: a view over two external tables, or an Iceberg table."""
 
 import zlib
-from dataclasses import replace
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from bridge.catalogs.catalog import CatalogEntry, IcebergEntry, Ownership, RecordedEntry, other_format
 from bridge.catalogs.comments import digests, merged_comments

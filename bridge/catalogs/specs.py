@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from bridge.catalogs.catalog import Ownership
 from bridge.catalogs.comments import digests, merged_comments
 from bridge.catalogs.metastore import METADATA_LOCATION, ColumnSpec, TableSpec
@@ -81,7 +83,9 @@ def view_spec(relation: Relation, ownership: Ownership, behind: Name, view_catal
     """A view in the form that Presto, Trino and Athena store. `view_catalog` is the engine's name for this catalog."""
     dialect = TRINO
     if relation.engines == ("trino",):  # The others know no finer timestamps than milliseconds.
-        dialect = replace(TRINO, types={**TRINO.types, "timestamp": "timestamp(6)", "timestamp_ntz": "timestamp(6)"})
+        dialect = structs.replace(
+            TRINO, types={**TRINO.types, "timestamp": "timestamp(6)", "timestamp_ntz": "timestamp(6)"}
+        )
     quote = dialect.identifier
 
     def select(column: Column) -> str:

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from bridge.catalogs.catalog import SIDES, SymlinkEntry
 from bridge.catalogs.metastore import ExistingTable

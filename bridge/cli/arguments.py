@@ -3,8 +3,9 @@
 import argparse
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NoReturn
+
+from msgspec import Struct
 
 from bridge import __version__
 from bridge.errors import UsageError, did_you_mean
@@ -77,8 +78,7 @@ _OPTION_ACTIONS: Mapping[str, Mapping[str, Any]] = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Command:
+class _Command(Struct, frozen=True, kw_only=True):
     job: str
     example: str
     flags: tuple[str, ...]

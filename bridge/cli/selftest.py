@@ -4,8 +4,9 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from contextlib import closing
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from bridge.cli.arguments import engine_addresses
 from bridge.cli.output import print_json

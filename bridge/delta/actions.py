@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -19,8 +18,7 @@ PartitionValues = Mapping[str, str | None]
 """By physical column name, in lower case: writers do not always keep the schema's. Empty text has become None."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class DeletionVector:
+class DeletionVector(msgspec.Struct, frozen=True, kw_only=True):
     storage_type: str
     path_or_inline_dv: str
     offset: int | None
@@ -35,10 +33,7 @@ class DeletionVector:
 
 
 class DataFile(msgspec.Struct, frozen=True, gc=False):
-    """The one record of a file, whether a commit or a checkpoint names it. Its path is decoded: see `paths`.
-
-    It is a Struct because a frozen dataclass takes six times as long to make.
-    """
+    """The one record of a file, whether a commit or a checkpoint names it. Its path is decoded: see `paths`."""
 
     path: str
     size: int | None

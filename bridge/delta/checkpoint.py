@@ -3,12 +3,12 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from msgspec import Struct
 
 from bridge.delta.actions import Action, parse_files
 from bridge.delta.add_column import parse_add_column
@@ -29,8 +29,7 @@ _HEAD_MARKERS = {"protocol": "protocol.minReaderVersion", "metaData": "metaData.
 _OTHER_ACTIONS = ("remove", "protocol", "metaData", "txn", "domainMetadata", "sidecar", "checkpointMetadata")
 
 
-@dataclass(frozen=True, kw_only=True)
-class _RowGroup:
+class _RowGroup(Struct, frozen=True, kw_only=True):
     key: str
     footer: Any
     number: int

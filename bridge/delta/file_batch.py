@@ -1,11 +1,11 @@
 """Many `DataFile`s as Arrow columns, so that a million files never become Python objects."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 
 from bridge.delta.actions import DataFile, DeletionVector, PartitionValues
 from bridge.errors import Malformed
@@ -16,8 +16,7 @@ NOT_ASCII = "not ASCII"
 _CACHED_BYTES = 1 << 16
 
 
-@dataclass(frozen=True, kw_only=True)
-class FileBatch:
+class FileBatch(Struct, frozen=True, kw_only=True):
     """Row `i` of every column belongs to one file. Values that many files share are held once, behind a code."""
 
     paths: ArrowArray

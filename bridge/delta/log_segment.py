@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from bridge.errors import RESTORE, LogError
 from bridge.storage.store import Entry, Store
@@ -32,8 +33,7 @@ class DamagedCheckpoint(LogError):
         return error
 
 
-@dataclass(frozen=True, kw_only=True)
-class LogPosition:
+class LogPosition(Struct, frozen=True, kw_only=True):
     """A version, and a fingerprint of its commit's file. A table recreated in the same place has another."""
 
     version: int
@@ -50,16 +50,14 @@ class LogPosition:
         return self.fingerprint.startswith(f"{commit.tag}/") and abs(commit.modified - self.written_at) < 1
 
 
-@dataclass(frozen=True, kw_only=True)
-class LogSegment:
+class LogSegment(Struct, frozen=True, kw_only=True):
     """The files that make up one version: a whole checkpoint, if any, then commits with no gap."""
 
     checkpoint: tuple[Entry, ...]
     commits: tuple[Entry, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class LogListing:
+class LogListing(Struct, frozen=True, kw_only=True):
     """The log's commits and whole checkpoints, by version, from some version on."""
 
     commits: dict[int, Entry]

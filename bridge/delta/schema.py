@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from bridge.errors import Refused
 
 MAX_NESTING = 64
 
 
-@dataclass(frozen=True, kw_only=True)
-class Widening:
+class Widening(msgspec.Struct, frozen=True, kw_only=True):
     """Older files may hold `old` where the schema says `new`. `inside` means within an array or a map."""
 
     old: str
@@ -19,8 +19,7 @@ class Widening:
     inside: bool
 
 
-@dataclass(frozen=True, kw_only=True)
-class Field:
+class Field(msgspec.Struct, frozen=True, kw_only=True):
     """`physical` is the name in data files and the log: the logical `name`, unless columns are mapped."""
 
     name: str
@@ -31,18 +30,15 @@ class Field:
     widenings: tuple[Widening, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Struct:
+class Struct(msgspec.Struct, frozen=True, kw_only=True):
     fields: tuple[Field, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Array:
+class Array(msgspec.Struct, frozen=True, kw_only=True):
     element: "DataType"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Map:
+class Map(msgspec.Struct, frozen=True, kw_only=True):
     key: "DataType"
     value: "DataType"
 

@@ -1,7 +1,8 @@
 """What a table is, apart from its files: its protocol and metadata."""
 
 import json
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from bridge.delta.actions import Action
 from bridge.delta.schema import Field, parse_schema, void_fields
@@ -17,8 +18,7 @@ _CATALOG_FEATURES = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True, kw_only=True)
-class TableConfiguration:
+class TableConfiguration(Struct, frozen=True, kw_only=True):
     """A table whose protocol we can read."""
 
     id: str

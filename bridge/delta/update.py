@@ -1,8 +1,9 @@
 """What the log hands to a format: every live file, or what changed since a base."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from bridge.delta.actions import DataFile
 from bridge.delta.log_segment import LogPosition
@@ -24,8 +25,7 @@ class NeedsEveryFooter(NeedsSnapshot):
     """A sampled data file is at fault, so any other may be."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Changes:
+class Changes(Struct, frozen=True, kw_only=True):
     """A version, as the difference from an earlier one. Reading it loads no pyarrow."""
 
     position: LogPosition
@@ -42,8 +42,7 @@ class Changes:
         yield from self.replay.added.values()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True, kw_only=True):
     """A version, whole. Its files can be gone through more than once, and each time `DamagedCheckpoint` may arise."""
 
     position: LogPosition

@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+import msgspec
 
 from bridge.delta.schema import Array, DataType, Field, Struct, inner_types, nested_fields, primitives
 from bridge.delta.table_configuration import TableConfiguration
@@ -15,8 +16,7 @@ from bridge.options import Options
 _MAX_TYPE_LENGTH = 131_072
 
 
-@dataclass(frozen=True, kw_only=True)
-class Column:
+class Column(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     stored: str
     """The external table's name for it. With `view`, that is the physical one."""
@@ -24,8 +24,7 @@ class Column:
     comment: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Columns:
+class Columns(msgspec.Struct, frozen=True, kw_only=True):
     data: tuple[Column, ...]
     partition: tuple[Column, ...]
 

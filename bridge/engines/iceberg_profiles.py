@@ -1,7 +1,8 @@
 """How the engines read an Iceberg table. docs/iceberg.md says which of them were run."""
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from bridge.engines.file_traits import NO_ENGINE_READS, Trait
 from bridge.engines.path_rules import PathRule

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Container
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 if TYPE_CHECKING:
     from bridge.delta.file_batch import ArrowArray
 
 
-@dataclass(frozen=True, kw_only=True)
-class PathRule:
+class PathRule(Struct, frozen=True, kw_only=True):
     description: str
     """Completes "These files have ..."."""
     characters: str = ""

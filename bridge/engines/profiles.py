@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from bridge.engines import quoting
 from bridge.engines.file_traits import NO_ENGINE_READS, Trait
@@ -15,8 +17,7 @@ _HIVE_TYPES = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True, kw_only=True)
-class Dialect:
+class Dialect(Struct, frozen=True, kw_only=True):
     """How SQL spells things. A nested type's format takes its parts; `member` takes a name and a type."""
 
     identifier: Callable[[str], str]
@@ -79,8 +80,7 @@ _REDSHIFT_MISREADS = NO_ENGINE_READS | {
 _HIDDEN_FILES = PathRule(description="a name that starts with _ or .", first_characters="_.")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Engine:
+class Engine(Struct, frozen=True, kw_only=True):
     title: str
     dialect: Dialect
     statements: tuple[str, ...]

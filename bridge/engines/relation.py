@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from bridge.engines.columns import Columns
 from bridge.option_values import Name
@@ -15,8 +16,7 @@ PHYSICAL = "physical"
 """The suffix of the external table behind a `view`."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Relation:
+class Relation(Struct, frozen=True, kw_only=True):
     """URLs are as the engines see them. Users' templates read these fields, and those of its columns and name."""
 
     name: Name
@@ -36,8 +36,7 @@ class Relation:
         return self.name.suffixed(PHYSICAL) if self.view else self.name
 
 
-@dataclass(frozen=True, kw_only=True)
-class IcebergRelation:
+class IcebergRelation(Struct, frozen=True, kw_only=True):
     """An Iceberg table on our metadata. URLs are as the engines see them. Users' templates read these fields."""
 
     name: Name

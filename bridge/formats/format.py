@@ -1,8 +1,9 @@
 """What `sync` asks of a format. A new format implements `Format`, and is listed in `registry.py`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
+
+from msgspec import Struct
 
 from bridge.delta.update import TableUpdate
 from bridge.errors import Notice
@@ -15,8 +16,7 @@ if TYPE_CHECKING:
     from bridge.catalogs.catalog import CatalogEntry
 
 
-@dataclass(frozen=True, kw_only=True)
-class Plan:
+class Plan(Struct, frozen=True, kw_only=True):
     """What a run would do. A dry run prints it, `regenerate` applies it, and `verify` reports one that has drift."""
 
     publication: Publication
@@ -24,7 +24,7 @@ class Plan:
     steps: tuple[Step, ...] = ()
     published: PublishedVersion
     """The state once the steps have run."""
-    wrong_partitions: Mapping[str, str] = field(default_factory=dict)
+    wrong_partitions: Mapping[str, str] = {}
     """The partition folders that the steps put right, each with a sentence on what is wrong now."""
     warnings: tuple[Notice, ...] = ()
     reason: str | None = None
@@ -40,8 +40,7 @@ class Plan:
         return [other for other in self.published.registrations if (other.catalog, other.name) != own]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Garbage:
+class Garbage(Struct, frozen=True, kw_only=True):
     """What `gc` finds. All are keys below the output."""
 
     files: dict[str, int]

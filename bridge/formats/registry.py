@@ -1,6 +1,6 @@
 """The format of a publication."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from bridge.formats.format import Format
 from bridge.formats.iceberg.format import IcebergFormat

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import count
 from typing import IO, Any, TypeVar
+
+from msgspec import Struct
 
 from bridge.errors import Malformed
 from bridge.parquet.thrift import decode_struct
@@ -29,8 +30,7 @@ _CONVERTED_TYPES = {
 _TIME_UNITS = {1: "timestamp ms", 2: "timestamp us", 3: "timestamp ns"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Node:
+class Node(Struct, frozen=True, kw_only=True):
     """A column, or a group of them."""
 
     name: str
@@ -54,8 +54,7 @@ class Node:
             yield from child.columns()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Chunk:
+class Chunk(Struct, frozen=True, kw_only=True):
     """One column in one row group."""
 
     codec: str
@@ -67,8 +66,7 @@ class Chunk:
     maximum: bytes | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Footer:
+class Footer(Struct, frozen=True, kw_only=True):
     rows: int
     root: Node
     row_groups: tuple[tuple[Chunk, ...], ...]

@@ -1,6 +1,6 @@
 """The SQL that defines a table in an engine."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from bridge.catalogs.registrations import check_relation
 from bridge.context import open_context

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from bridge.catalogs.catalog import RecordedEntry, one_spelling
 from bridge.catalogs.registry import open_catalog

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from msgspec import structs
+
 from bridge.catalogs.catalog import RecordedEntry
 from bridge.config import Lake
 from bridge.context import open_context
@@ -77,7 +79,7 @@ def _is_settled(publication: Publication, state: State, recorded: RecordedEntry 
     """Whether the options and the catalog are as the published version has them."""
     published, options = state.published, publication.options
     assert published
-    if why_full(replace(publication, options=replace(options, version=None)).recall(published), state):
+    if why_full(structs.replace(publication, options=structs.replace(options, version=None)).recall(published), state):
         return False
     if not options.catalog:
         return not any(registration.behind for registration in published.registrations)

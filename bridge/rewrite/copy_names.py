@@ -6,8 +6,9 @@ text that is hashed is spelt out here, so that it does not change with our own t
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from bridge.delta.actions import DataFile
 from bridge.delta.schema import Array, DataType, Field, Map, Struct
@@ -20,8 +21,7 @@ COPY_KEY = re.compile(f"{COPIES}/{_COPY_NAME}")
 _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Origin:
+class Origin(msgspec.Struct, frozen=True, kw_only=True):
     """Which data file a copy stands for: the hashes of its path and of its deletion vector."""
 
     path: str

@@ -1,7 +1,8 @@
 """The table's columns, found in a Parquet footer, and the traits that their types there show."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from bridge.delta.schema import Array, DataType, Field, FieldPath, Map, Struct, lowered
 from bridge.engines.file_traits import Trait
@@ -12,8 +13,7 @@ _INTEGER_BITS = {"byte": 8, "short": 16, "integer": 32, "long": 64}
 _SHORT_DECIMAL_DIGITS = 18
 
 
-@dataclass(frozen=True, kw_only=True)
-class FoundColumn:
+class FoundColumn(msgspec.Struct, frozen=True, kw_only=True):
     """A primitive column of the table, or a member of a nested one."""
 
     name: str

@@ -3,10 +3,10 @@
 import logging
 import threading
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 
-from msgspec import structs
+from msgspec import Struct, structs
+from msgspec.structs import replace
 
 from bridge.delta.actions import DataFile
 from bridge.delta.paths import resolve_path
@@ -30,8 +30,7 @@ logger = logging.getLogger(__name__)
 _FILES_WHOSE_VALUES_ARE_SAMPLED = 8
 
 
-@dataclass(frozen=True, kw_only=True)
-class Finding:
+class Finding(Struct, frozen=True, kw_only=True):
     fault: str | None = None
     """Completes "These files ..."."""
     columns: str = ""

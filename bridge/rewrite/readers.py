@@ -1,8 +1,9 @@
 """What a format tells the `Rewriter`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from bridge.engines.partitions import PartitionFolders
 from bridge.engines.path_rules import PathRule
@@ -12,8 +13,7 @@ if TYPE_CHECKING:
     from bridge.engines.profiles import Engine
 
 
-@dataclass(frozen=True, kw_only=True)
-class Readers:
+class Readers(Struct, frozen=True, kw_only=True):
     """The engines that read a publication, and how its format leads them to a file's rows."""
 
     engines: "Sequence[Engine]"

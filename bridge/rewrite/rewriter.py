@@ -2,10 +2,10 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from bridge.delta.actions import DataFile
 from bridge.delta.paths import is_url, resolve_path
@@ -28,8 +28,7 @@ REWRITE = "Pass --rewrite to publish corrected copies."
 _REWRITE_ALL = "Pass --rewrite to publish corrected copies, with --files to be sure of finding every such file."
 
 
-@dataclass(frozen=True, kw_only=True)
-class ServedFile:
+class ServedFile(Struct, frozen=True, kw_only=True):
     source: DataFile
     folder: str
     """Its partition's."""
@@ -128,7 +127,7 @@ class Rewriter:
         if files:
             fault = f"are in a partition that spans folders, which {self.one_folder_engine.title} cannot read"
             self._allow_copies(fault, files)
-        return [self._as_copy(structs.replace(file, deletion_vector=None), None) for file in files]
+        return [self._as_copy(replace(file, deletion_vector=None), None) for file in files]
 
     def empty_file(self, folder: str) -> RewriteTask:
         self._check_place_of_copies()

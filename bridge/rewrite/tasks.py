@@ -1,8 +1,9 @@
 """What a copy is made from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import combinations
+
+from msgspec import Struct
 
 from bridge.delta.actions import DataFile
 from bridge.delta.schema import Field, FieldPath, nested_fields
@@ -17,8 +18,7 @@ _WIDENINGS = _WIDER_INTEGERS | {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReadSchema:
+class ReadSchema(Struct, frozen=True, kw_only=True):
     """The columns that engines will look for in a data file."""
 
     fields: tuple[Field, ...]
@@ -61,8 +61,7 @@ class ReadSchema:
         return any(widening.inside or (widening.old, widening.new) not in harmless for widening in widenings)
 
 
-@dataclass(frozen=True, kw_only=True)
-class RewriteTask:
+class RewriteTask(Struct, frozen=True, kw_only=True):
     """A copy to make at `key`, below the output folder."""
 
     key: str

@@ -10,6 +10,8 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, Literal
 
+from msgspec import structs
+
 from bridge.catalogs.registry import open_catalog
 from bridge.errors import CatalogError, Refused
 from bridge.option_values import FORMAT_NAMES, Name
@@ -44,7 +46,7 @@ class SelfTest:
         """Close the iterator, or exhaust it, and all is cleaned up."""
         with ExitStack() as stack:
             clients = {
-                format: stack.enter_context(closing(self._connect(replace(self._options, format=format))))
+                format: stack.enter_context(closing(self._connect(structs.replace(self._options, format=format))))
                 for format in self.formats
             }
             first = clients[self.formats[0]]
@@ -61,7 +63,7 @@ class SelfTest:
 
     def _options_for(self, name: str, format: str, case: Case) -> Options:
         options, table = self._options, self.folder.child(name)
-        return replace(
+        return structs.replace(
             options,
             table=table,
             output=table,

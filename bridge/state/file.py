@@ -3,7 +3,8 @@
 import logging
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from bridge.errors import Malformed, Refused
 from bridge.state.codec import NewerFormat, decode, encode

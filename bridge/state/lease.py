@@ -6,7 +6,8 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from bridge.errors import StorageError
 from bridge.state.file import StateFile

@@ -1,16 +1,16 @@
 """What an output remembers. It is a cache: when it is lost or damaged, the next run is a full one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from bridge.delta.log_segment import LogPosition
 from bridge.delta.table_configuration import TableConfiguration
 from bridge.storage.store import ABSENT
 
 
-@dataclass(frozen=True, kw_only=True)
-class Registration:
+class Registration(Struct, frozen=True, kw_only=True):
     """A name under which the output stands in a catalog. We never connect to a catalog because it is named here."""
 
     name: str
@@ -34,14 +34,13 @@ class Registration:
     """Each as its name and its type."""
     metadata_file: str = ""
     """The name of the one that an Iceberg table points at."""
-    unknown_keys: Mapping[str, Any] = field(default_factory=dict)
+    unknown_keys: Mapping[str, Any] = {}
 
     def __str__(self) -> str:
         return f"{self.name} in {self.catalog}" if self.catalog else self.name
 
 
-@dataclass(frozen=True, kw_only=True)
-class PublishedVersion:
+class PublishedVersion(Struct, frozen=True, kw_only=True):
     """A version whose files were all written."""
 
     table: str
@@ -66,8 +65,7 @@ class PublishedVersion:
         return self.position.version
 
 
-@dataclass(frozen=True, kw_only=True)
-class State:
+class State(Struct, frozen=True, kw_only=True):
     published: PublishedVersion | None = None
     dirty: bool = False
     """A run began to write and did not finish, so the output may hold anything."""
@@ -77,7 +75,7 @@ class State:
     serial: str = ""
     """New with every write."""
     tag: str = ABSENT
-    document: Mapping[str, Any] = field(default_factory=dict)
+    document: Mapping[str, Any] = {}
     """The JSON that was read. Keys that this release does not know are written back."""
 
     @property

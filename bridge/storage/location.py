@@ -2,8 +2,9 @@
 
 import os
 import re
-from dataclasses import dataclass
 from urllib.parse import unquote
+
+from msgspec import Struct
 
 from bridge.errors import UsageError
 
@@ -11,8 +12,7 @@ _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):(?://([^/]*)|(?=/))(.*)", re.DOTAL
 _SAME_AS = {"s3a": "s3", "s3n": "s3"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Location:
+class Location(Struct, frozen=True, kw_only=True):
     """A decoded URL. `path` is empty or starts with a slash, and never ends with one."""
 
     scheme: str

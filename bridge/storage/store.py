@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import IO, Protocol
+
+from msgspec import Struct
 
 from bridge.errors import StorageError
 from bridge.storage.location import Location
@@ -33,8 +34,7 @@ class NoSuchFile(StorageError):
     code = "file_missing"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Entry:
+class Entry(Struct, frozen=True, kw_only=True):
     """A file in a listing. Its `tag` is an ETag, or stands in for one: it changes when the content does."""
 
     key: str
@@ -43,16 +43,14 @@ class Entry:
     tag: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Blob:
+class Blob(Struct, frozen=True, kw_only=True):
     """A file's content, and its tag at the time it was read."""
 
     data: bytes
     tag: str
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Chunks:
+class Chunks(Struct, frozen=True, kw_only=True):
     """Content that need not be held whole. A store that must have it whole calls `bytes` on it."""
 
     size: int

@@ -1,7 +1,8 @@
 """What became of one attempt to sync a table."""
 
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from bridge.errors import BridgeError, Refused, expected
 from bridge.result import Result
@@ -13,8 +14,7 @@ BLANK: dict[str, Any] = {
 """The keys that every JSON line has."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Attempt:
+class Attempt(Struct, frozen=True, kw_only=True):
     """It has a result or an error, or else it is a `note` on other work of the watcher."""
 
     table: str

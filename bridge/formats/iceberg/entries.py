@@ -5,10 +5,10 @@ the entry is first written. A data file's entry and that of its delete file are 
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -40,8 +40,7 @@ Measure = Callable[[Sequence[DataFile]], Sequence[tuple[int, int]]]
 """Files' rows and sizes, from their footers."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class DeleteFile:
+class DeleteFile(msgspec.Struct, frozen=True, kw_only=True):
     url: str
     size: int
 

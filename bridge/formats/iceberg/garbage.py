@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from bridge.delta.replay import LogReplay
 from bridge.delta.update import Changes

@@ -2,10 +2,10 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 
 from bridge.delta.actions import DataFile
 from bridge.delta.update import Changes, NeedsSnapshot
@@ -30,8 +30,7 @@ from bridge.state.state import PublishedVersion, retire
 _ALWAYS_SEARCHED = 16
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Search:
+class _Search(Struct, frozen=True, kw_only=True):
     """For the entry of a file that the commits remove or replace."""
 
     file: DataFile

@@ -7,12 +7,12 @@ each entry's pieces end, so that we can take it apart without decoding it.
 import base64
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from isal import isal_zlib
+from msgspec import Struct
 
 from bridge.delta.file_batch import ArrowArray
 from bridge.formats.iceberg import avro
@@ -30,8 +30,7 @@ class DamagedMetadata(Exception):
     """One of our files is not as we wrote it. The message says which."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class ManifestFile:
+class ManifestFile(Struct, frozen=True, kw_only=True):
     name: str
     length: int
     checksum: int
@@ -51,8 +50,7 @@ class ManifestFile:
         return self.added_rows + self.existing_rows
 
 
-@dataclass(frozen=True, kw_only=True)
-class Segment:
+class Segment(Struct, frozen=True, kw_only=True):
     data: ManifestFile
     deletes: ManifestFile | None
     first: str
@@ -67,8 +65,7 @@ class Segment:
         return [self.data, self.deletes] if self.deletes else [self.data]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Draft:
+class Draft(Struct, frozen=True, kw_only=True):
     """A segment that a plan will write."""
 
     files: int

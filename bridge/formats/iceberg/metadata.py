@@ -4,8 +4,9 @@ import json
 import re
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from bridge.engines.relation import metadata_file, number_of_metadata_file
 from bridge.errors import Refused
@@ -33,8 +34,7 @@ class ForeignMetadata(Refused):
     code = "foreign_commit"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Metadata:
+class Metadata(Struct, frozen=True, kw_only=True):
     number: int
     document: Json
 

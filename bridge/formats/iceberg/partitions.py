@@ -4,8 +4,9 @@ import re
 import struct
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from bridge.delta.actions import PartitionValues
 from bridge.delta.schema import Field
@@ -19,8 +20,7 @@ Ranges = list[list[Any]]
 """For each partition column: whether any value is null, and the lowest and the highest of the others."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class PartitionColumn:
+class PartitionColumn(Struct, frozen=True, kw_only=True):
     field: Field
     source_id: int
     type: str

@@ -6,12 +6,12 @@ and compared on their own: in the processor's cache, on every core, and with no 
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 
 from bridge.delta.file_batch import ArrowArray
 from bridge.formats.iceberg.arrangement import MOST_FILES
@@ -23,8 +23,7 @@ _SAMPLE_EVERY = 32
 _SAMPLES_A_STRETCH = (MOST_FILES * 15 // 16) // _SAMPLE_EVERY
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Stretch:
+class _Stretch(Struct, frozen=True, kw_only=True):
     pieces: Sequence[Entries]
     order: ArrowArray
     """The rows of the pieces, by URL. A repeated entry would repeat its file's rows, so it is left out."""

@@ -2,18 +2,18 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Set
-from dataclasses import dataclass, replace
 from functools import partial
 
 from isal import isal_zlib  # Its CRC-32 is zlib's, at ten times the speed.
+from msgspec import Struct
+from msgspec.structs import replace
 
 from bridge.storage.store import Chunks, Conflict, Content, Store
 
 BLOCK_BYTES = 1 << 20
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Block:
+class Block(Struct, frozen=True, kw_only=True):
     """One or more whole lines of a manifest. Their text may lie on disk until `read` is called."""
 
     read: Callable[[], bytes | memoryview]
@@ -30,8 +30,7 @@ class Block:
         return cls(read=lambda: text, size=len(text), files=files, crc=crc, first_line=first, last_line=last)
 
 
-@dataclass(frozen=True, kw_only=True, slots=True, eq=False)
-class Manifest:
+class Manifest(Struct, frozen=True, kw_only=True, eq=False):
     """Its lines are sorted by their bytes, none is repeated, and each ends with a line break."""
 
     blocks: tuple[Block, ...] = ()

@@ -1,6 +1,6 @@
 """How engines read the files that a manifest lists: whole, and each column by its name."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from bridge.delta.table_configuration import TableConfiguration
 from bridge.delta.update import TableUpdate
