@@ -7,16 +7,17 @@ from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from msgspec import Struct
+from pyarrow._parquet import ParquetReader  # `pyarrow.parquet` would load every cloud's file system, and TLS.
 
+from bridge import kernels
 from bridge.delta.actions import Action, parse_files
 from bridge.delta.add_column import parse_add_column
 from bridge.delta.file_batch import ArrowArray, FileBatch
 from bridge.delta.json_lines import FileAction, Line, decode_lines, read_log_file
 from bridge.delta.log_segment import LOG, DamagedCheckpoint
 from bridge.delta.partition_dictionary import PartitionDictionary
-from bridge.delta.plain_types import plain_batch
+from bridge.delta.plain_types import plain_type
 from bridge.errors import LogError, Malformed
 from bridge.parallel import each
 from bridge.storage.store import Entry, Store
@@ -38,8 +39,12 @@ class _RowGroup(Struct, frozen=True, kw_only=True):
     """The file's actions and their members, such as `add` and `add.path`."""
     first_members: tuple[str, ...]
     """One member of each action."""
-    partition_leaves: tuple[str, ...]
-    """Parquet's own names for the keys and the values of `add.partitionValues`."""
+    leaves: tuple[str, ...]
+    """Parquet's own columns, such as `add.partitionValues.key_value.key`."""
+
+    def leaves_of(self, *columns: str) -> list[int]:
+        starts = tuple(f"{column}." for column in columns)
+        return [number for number, leaf in enumerate(self.leaves) if f"{leaf}.".startswith(starts)]
 
 
 class _Tally:
@@ -167,11 +172,11 @@ class Checkpoint:
             if is_remote and is_small and (blob := self._store.read(key)):
                 self._fetched[key] = blob.data
             with self._file(key) as file, self._decoding(key), _parquet_errors():
-                parquet = pq.ParquetFile(file)
+                parquet = _reader(file)
                 actions = [field for field in parquet.schema_arrow if pa.types.is_struct(field.type)]
                 columns = {action.name for action in actions}
                 columns |= {f"{action.name}.{member.name}" for action in actions for member in action.type}
-                leaves = [leaf.path for leaf in parquet.schema]
+                leaves = tuple(map(".".join, parquet.column_paths))
                 sizes = [parquet.metadata.row_group(number).num_rows for number in range(parquet.num_row_groups)]
                 if sum(sizes) != parquet.metadata.num_rows:
                     raise Malformed("its row groups do not add up to its rows")
@@ -184,7 +189,7 @@ class Checkpoint:
                     rows=rows,
                     columns=frozenset(columns),
                     first_members=tuple(first_members),
-                    partition_leaves=tuple(leaf for leaf in leaves if leaf.startswith("add.partitionValues.")),
+                    leaves=leaves,
                 )
                 for number, rows in enumerate(sizes)
             ]
@@ -237,19 +242,12 @@ class Checkpoint:
         if not columns:
             return
         with self._file(group.key) as file, self._decoding(group.key), _parquet_errors():
-            parquet = pq.ParquetFile(
-                file,
-                metadata=group.footer,
-                read_dictionary=group.partition_leaves,
-                pre_buffer=False,
-                page_checksum_verification=True,
-            )
-            rows = 0
-            for batch in parquet.iter_batches(_BATCH_ROWS, [group.number], columns, use_threads=False):
+            parquet = _reader(file, metadata=group.footer, read_dictionary=group.leaves_of("add.partitionValues"))
+            leaves, rows = group.leaves_of(*columns), 0
+            for batch in parquet.iter_batches(_BATCH_ROWS, [group.number], leaves, use_threads=False):
                 rows += len(batch)
                 if batch.num_columns and batch.column(0).null_count < len(batch):
-                    actions = batch.column(0)
-                    yield plain_batch(batch).column(0).drop_null() if actions.null_count else actions
+                    yield _without_nulls(batch.column(0))
             if rows != group.rows:
                 raise Malformed(f"a row group holds {rows:,} rows, and its footer says {group.rows:,}")
 
@@ -259,6 +257,18 @@ class Checkpoint:
             yield
         except Malformed as error:
             raise DamagedCheckpoint.of(self._name, key, str(error)) from error
+
+
+def _reader(file: Any, **settings: Any) -> Any:
+    reader = ParquetReader()
+    reader.open(file, pre_buffer=False, page_checksum_verification=True, **settings)
+    return reader
+
+
+def _without_nulls(actions: ArrowArray) -> ArrowArray:
+    if not actions.null_count:
+        return actions
+    return kernels.drop_null(kernels.cast(actions, target_type=plain_type(actions.type)))
 
 
 @contextmanager

@@ -15,18 +15,18 @@ _ABSOLUTE = re.compile(r"/|[A-Za-z][A-Za-z0-9+.-]+:/")
 
 
 def decode_paths(encoded: list[str], root: Location) -> list[str]:
-    if encoded and _are_plain(min(encoded), "".join(encoded)):
+    if encoded and are_plain(min(encoded), "".join(encoded)):
         return encoded
     return [decode_path(path, root) for path in encoded]
 
 
-def _are_plain(lowest: str, joined: str) -> bool:
+def are_plain(lowest: str, joined: str) -> bool:
     """Whether some paths surely need no decoding. One that is empty, or starts with `.` or `/`, sorts before `0`."""
     return lowest >= "0" and "%" not in joined and ":" not in joined
 
 
 def decode_path(encoded: str, root: Location) -> str:
-    if _are_plain(encoded, encoded):
+    if are_plain(encoded, encoded):
         return encoded
     try:
         path = unquote(encoded, errors="strict")

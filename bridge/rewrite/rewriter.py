@@ -73,11 +73,13 @@ class Rewriter:
     def screen(self, batch: "FileBatch") -> "tuple[FileBatch, list[DataFile]]":
         """The files that are surely served as they are, from below the table's URL, and the rest, for `resolve`."""
         import pyarrow as pa
-        import pyarrow.compute as pc
+
+        from bridge import kernels
 
         if self._inspects_every_file:
             return batch.set_aside(pa.repeat(True, len(batch)))
-        plain, others = batch.set_aside(pc.or_(batch.vector_codes.is_valid(), self._paths.suspects(batch.paths)))
+        have_vectors = kernels.is_valid(batch.vector_codes)
+        plain, others = batch.set_aside(kernels.or_(have_vectors, self._paths.suspects(batch.paths)))
         if self._engines:
             from bridge.rewrite.sampling import SAMPLE_SIZE, spread
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from bridge import kernels
 from bridge.delta.file_batch import ArrowArray
 from bridge.formats.symlink.spool import Spool
 from bridge.parallel import CORES, each
@@ -25,7 +25,7 @@ class _Run:
     """Some paths, each with the number of its group, in the order of those numbers."""
 
     def __init__(self, rows: pa.RecordBatch, spool: Spool) -> None:
-        groups = pc.run_end_encode(rows["number"])
+        groups = kernels.run_end_encode(rows["number"])
         # Copied: a small buffer of Arrow's that lives long keeps the large gaps beside it from being reused.
         self.numbers = as_integers(bytes(groups.values.buffers()[1]), "i")[: len(groups.values)]
         self.ends = as_integers(bytes(groups.run_ends.buffers()[1]), "i")
@@ -72,11 +72,11 @@ class Sorter(Generic[Group]):
         with self._numbering:
             for code, group in groups.items():
                 by_code[code] = self._numbers.setdefault(group, len(self._numbers))
-        rows = pa.record_batch([pa.array(by_code, pa.int32()).take(codes), paths], _SCHEMA)
-        order = pc.sort_indices(rows["number"]) if len(groups) > 1 else None
+        rows = pa.record_batch([kernels.take(pa.array(by_code, pa.int32()), codes), paths], _SCHEMA)
+        order = kernels.sort_indices(rows["number"]) if len(groups) > 1 else None
         for start in range(0, len(rows), FILES_AT_A_TIME):
             own = slice(start, start + FILES_AT_A_TIME)
-            run = _Run(rows[own] if order is None else rows.take(order[own]), self._spool)
+            run = _Run(rows[own] if order is None else kernels.take(rows, order[own]), self._spool)
             self._pieces.append(Piece(run, 0, len(run.numbers)))
 
     def finish(self, work: Callable[[list[Piece]], list[R]]) -> dict[Group, R]:
