@@ -1,6 +1,6 @@
 """Partitions as Hive and the engines name them: a folder `column=value` for each partition column."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from urllib.parse import unquote
 
 from bridge.delta.actions import PartitionValues
@@ -38,12 +38,6 @@ class PartitionFolders:
         if values not in self._known:
             self._known[values] = self._name(values)
         return self._known[values]
-
-    def of_each(self, partitions: Sequence[PartitionValues]) -> list[str]:
-        """The same for many, a column at a time."""
-        columns = [[partition.get(key) for partition in partitions] for key in self._keys]
-        known = list(map(self._known.get, zip(*columns, strict=True))) if columns else [""] * len(partitions)
-        return [folder or self.of(partition) for folder, partition in zip(known, partitions, strict=True)]
 
     def suggested_by(self, path: str) -> str | None:
         """The folder that a data file's own path spells, if any. Only its `partition_values` can be trusted."""

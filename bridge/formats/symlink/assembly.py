@@ -1,13 +1,14 @@
 """Manifests from batches of files: grouped, sorted and joined in Arrow, in bounded memory."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 import pyarrow as pa
 from msgspec.structs import replace
 
 from bridge import kernels
+from bridge.delta.actions import PartitionValues
 from bridge.delta.file_batch import ArrowArray
 from bridge.formats.symlink.manifest import Block, Manifest
 from bridge.formats.symlink.sorter import FILES_AT_A_TIME, Piece, Sorter, as_integers, deal, rows_of
@@ -26,15 +27,17 @@ class Assembler:
     that is too large for one job is dealt out again, by how its paths begin.
     """
 
-    def __init__(self, prefix: str, bytes_in_memory: int = _BYTES_IN_MEMORY) -> None:
-        """Each line will be `prefix` and a path."""
+    def __init__(
+        self, prefix: str, folder_of: Callable[[PartitionValues], str], bytes_in_memory: int = _BYTES_IN_MEMORY
+    ) -> None:
+        """Each line will be `prefix` and a path. `folder_of` is asked only about partitions that have a file."""
         self._prefix = prefix.encode()
         self._spool = Spool(bytes_in_memory)
-        self._paths: Sorter[str] = Sorter(self._spool)
+        self._paths = Sorter(self._spool, folder_of)
 
-    def add(self, paths: ArrowArray, codes: ArrowArray, folders: Mapping[int, str]) -> None:
-        """From any thread. `paths[i]` lies in `folders[codes[i]]`, and each of those folders has a path."""
-        self._paths.add(paths, codes, folders)
+    def add(self, paths: ArrowArray, codes: ArrowArray, partitions: Sequence[PartitionValues]) -> None:
+        """From any thread. `paths[i]` lies in `partitions[codes[i]]`."""
+        self._paths.add(paths, codes, partitions)
 
     def manifests(self) -> dict[str, Manifest]:
         """By folder. Call it once."""
@@ -48,7 +51,7 @@ class Assembler:
         if len(by_folder) > 1:
             return [manifest for job in by_folder for manifest in self._finish_folders(job)]
 
-        sorter: Sorter[bytes] = Sorter(self._spool)
+        sorter: Sorter[bytes, bytes] = Sorter(self._spool, bytes)
         batches = list(_batches(by_folder.pop()))
         length = _telling_length(rows_of(batches[0])["path"], min(files // FILES_AT_A_TIME, 512))
 
@@ -56,7 +59,7 @@ class Assembler:
             paths = rows_of(batch)["path"]
             batch.clear()
             beginnings = kernels.dictionary_encode(kernels.binary_slice(paths.view(pa.binary()), start=0, stop=length))
-            sorter.add(paths, beginnings.indices, dict(enumerate(beginnings.dictionary.to_pylist())))
+            sorter.add(paths, beginnings.indices, beginnings.dictionary.to_pylist())
 
         each(add, batches, CORES)
         parts = sorter.finish(self._join)

@@ -111,23 +111,18 @@ def _assemble_plain_files(
     rewriter: Rewriter, snapshot: Snapshot, tally: Tally | None
 ) -> tuple[dict[str, Manifest], list[DataFile]]:
     """Manifests of the files that are served as they are, and the files that need a closer look."""
-    from bridge import kernels
     from bridge.formats.symlink.assembly import Assembler
 
-    assembler = Assembler(f"{rewriter.table_url}/")
+    assembler = Assembler(f"{rewriter.table_url}/", rewriter.folders.of)
     other_files: list[DataFile] = []
 
     def consume(stream: "Iterable[FileBatch]") -> None:
         for batch in stream:
             plain, others = rewriter.screen(batch)
             other_files.extend(others)
-            # Only partitions with a live file are named: another may have a value that we refuse.
-            codes = sorted(kernels.unique(plain.partition_codes).to_pylist())
-            names = rewriter.folders.of_each([plain.partitions[code] for code in codes])
-            folders = dict(zip(codes, names, strict=True))
-            assembler.add(plain.paths, plain.partition_codes, folders)
+            assembler.add(plain.paths, plain.partition_codes, plain.partitions)
             if tally:
-                tally.add_batch(plain, folders)
+                tally.add_batch(plain)
 
     each(consume, snapshot.streams(), CORES)
     return assembler.manifests(), other_files

@@ -2,7 +2,7 @@
 
 import threading
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -12,6 +12,7 @@ from bridge.delta.file_batch import ArrowArray
 from bridge.formats.symlink.spool import Spool
 from bridge.parallel import CORES, each
 
+Label = TypeVar("Label")
 Group = TypeVar("Group", bound=Hashable)
 R = TypeVar("R")
 
@@ -57,23 +58,21 @@ class Piece(NamedTuple):
         return self.run.ends[self.end - 1] - self.first_row
 
 
-class Sorter(Generic[Group]):
+class Sorter(Generic[Label, Group]):
     """Jobs go through the groups in order, so each batch that was added has about one run in use at a time."""
 
-    def __init__(self, spool: Spool) -> None:
-        self._spool = spool
+    def __init__(self, spool: Spool, group_of: Callable[[Label], Group]) -> None:
+        self._spool, self._group_of = spool, group_of
         self._numbers: dict[Group, int] = {}
+        self._numbers_by_code: dict[int, tuple[Sequence[Label], list[int | None]]] = {}
+        """By the `id` of some labels, which are kept so that no others get it."""
         self._numbering = threading.Lock()
         self._pieces: list[Piece] = []
 
-    def add(self, paths: ArrowArray, codes: ArrowArray, groups: Mapping[int, Group]) -> None:
-        """From any thread. `paths[i]` belongs to `groups[codes[i]]`, and each of those groups has a path."""
-        by_code: list[int | None] = [None] * (max(groups, default=-1) + 1)
-        with self._numbering:
-            for code, group in groups.items():
-                by_code[code] = self._numbers.setdefault(group, len(self._numbers))
-        rows = pa.record_batch([kernels.take(pa.array(by_code, pa.int32()), codes), paths], _SCHEMA)
-        order = kernels.sort_indices(rows["number"]) if len(groups) > 1 else None
+    def add(self, paths: ArrowArray, codes: ArrowArray, labels: Sequence[Label]) -> None:
+        """From any thread. `paths[i]` has the label `labels[codes[i]]`. Batches may share labels, which may grow."""
+        rows = pa.record_batch([kernels.take(self._number(codes, labels), codes), paths], _SCHEMA)
+        order = kernels.sort_indices(rows["number"]) if len(self._numbers) > 1 else None
         for start in range(0, len(rows), FILES_AT_A_TIME):
             own = slice(start, start + FILES_AT_A_TIME)
             run = _Run(rows[own] if order is None else kernels.take(rows, order[own]), self._spool)
@@ -85,6 +84,17 @@ class Sorter(Generic[Group]):
         jobs = deal(self._pieces, max(1, FILES_AT_A_TIME * len(self._numbers) // max(1, files)))
         results = (result for results in each(work, jobs, CORES) for result in results)
         return dict(zip(self._numbers, results, strict=True))
+
+    def _number(self, codes: ArrowArray, labels: Sequence[Label]) -> ArrowArray:
+        """Each code's group number. Every batch may have every label, and Python sees each only the first time."""
+        used = kernels.unique(codes)
+        with self._numbering:
+            _, by_code = self._numbers_by_code.setdefault(id(labels), (labels, []))
+            by_code += [None] * (len(labels) - len(by_code))
+            is_new = kernels.invert(kernels.is_valid(kernels.take(pa.array(by_code, pa.int32()), used)))
+            for code in sorted(kernels.filter(used, is_new).to_pylist()):
+                by_code[code] = self._numbers.setdefault(self._group_of(labels[code]), len(self._numbers))
+            return pa.array(by_code, pa.int32())
 
 
 def deal(pieces: list[Piece], groups_per_job: int) -> list[list[Piece]]:

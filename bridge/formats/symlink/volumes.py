@@ -4,7 +4,7 @@ The state's `volumes` has both for each folder, once the output is in a metastor
 A `remove` need not say what it takes away, so between full runs they are estimates.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from bridge.delta.actions import DataFile
@@ -55,7 +55,7 @@ class Tally:
             live = 0 if rows is None else max(rows - file.deleted_rows, 0)
             self._parts.append((self._folders.of(file.partition_values), 1, rows is not None, live, file.size or 0))
 
-    def add_batch(self, batch: "FileBatch", folders: Mapping[int, str]) -> None:
+    def add_batch(self, batch: "FileBatch") -> None:
         """None of its files has a deletion vector."""
         import pyarrow as pa
 
@@ -67,7 +67,7 @@ class Tally:
         groups = pa.table({"code": batch.partition_codes, "rows": rows, "size": batch.sizes}).group_by("code", False)
         sums = groups.aggregate([([], "count_all"), ("rows", "count"), ("rows", "sum"), ("size", "sum")])
         for code, files, counted, total, size in zip(*sums.to_pydict().values(), strict=True):
-            self._parts.append((folders[code], files, counted, total or 0, size or 0))
+            self._parts.append((self._folders.of(batch.partitions[code]), files, counted, total or 0, size or 0))
 
     def volumes(self) -> Volumes:
         sums: dict[str, list[int]] = {}

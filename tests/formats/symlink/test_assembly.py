@@ -1,6 +1,7 @@
 import random
 import tempfile
 import zlib
+from operator import itemgetter
 
 import pyarrow as pa
 import pytest
@@ -15,11 +16,14 @@ FILES = st.lists(st.tuples(st.sampled_from(["p=1", "p=2", ""]), st.text("ab/é�
 
 
 def assert_assembled(batches, bytes_in_memory):
-    assembler, lines = Assembler("s3://lake/é/", bytes_in_memory), {}
-    for files in batches:
-        folders = sorted({folder for folder, _ in files})
+    assembler, lines = Assembler("s3://lake/é/", itemgetter("folder"), bytes_in_memory), {}
+    shared = [{}]  # As a checkpoint's: they grow, and one that no file has need not have a folder.
+    for number, files in enumerate(batches):
+        partitions = shared if number % 2 == 0 else []
+        partitions += [{"folder": folder} for folder in sorted({folder for folder, _ in files})]
+        folders = [partition.get("folder") for partition in partitions]
         codes = pa.array([folders.index(folder) for folder, _ in files], pa.int32())
-        assembler.add(pa.array([path for _, path in files], pa.string()), codes, dict(enumerate(folders)))
+        assembler.add(pa.array([path for _, path in files], pa.string()), codes, partitions)
         for folder, path in files:
             lines.setdefault(folder, set()).add(f"s3://lake/é/{path}".encode())
     manifests = assembler.manifests()
