@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import count
 from typing import IO
 
 from bridge.errors import StorageError
@@ -27,6 +28,7 @@ class LocalStore:
 
     def __init__(self, root: Location) -> None:
         self.root = root
+        self._id, self._drafts = os.urandom(12).hex(), count()
 
     def read(self, key: str) -> Blob | None:
         with self._doing("read", key) as path, suppress(*_MISSING), open(path, "rb", buffering=0) as file:
@@ -73,19 +75,37 @@ class LocalStore:
             yield file
 
     def write(self, key: str, content: Content, expect: str | None = None) -> str:
-        with self._replacing(key, expect) as descriptor:
-            for chunk in chunks_of(content):
-                rest = memoryview(chunk)
-                while rest:
-                    rest = rest[os.write(descriptor, rest) :]
-            return _tag(os.fstat(descriptor))
+        # With no context manager: for 100,000 manifests, those would cost as much as the system calls.
+        draft = self._draft(key)
+        try:
+            descriptor = _create(draft)
+            try:
+                for chunk in chunks_of(content):
+                    while (written := os.write(descriptor, chunk)) < len(chunk):
+                        chunk = memoryview(chunk)[written:]
+                tag = _tag(os.fstat(descriptor))
+            finally:
+                os.close(descriptor)
+            self._put_in_place(draft, key, expect)
+        except BaseException:
+            with self._doing("write", key):
+                _discard(draft)
+                raise
+        return tag
 
     @contextmanager
     def create(self, key: str) -> Iterator[IO[bytes]]:
-        with self._replacing(key) as descriptor, open(descriptor, "wb", closefd=False) as file:
-            yield file
-            file.flush()
-            os.fsync(descriptor)  # Or a power cut could leave an empty file under its final name.
+        draft = self._draft(key)
+        with self._doing("write", key):
+            try:
+                with open(_create(draft), "wb") as file:
+                    yield file
+                    file.flush()
+                    os.fsync(file)  # Or a power cut could leave an empty file under its final name.
+                self._put_in_place(draft, key, None)
+            except BaseException:
+                _discard(draft)
+                raise
 
     def delete(self, keys: Sequence[str]) -> None:
         for key in keys:
@@ -117,27 +137,18 @@ class LocalStore:
             self.delete([entry.key for entry in self.files(beside_state(key, "tmp")) if entry.key.endswith(".tmp")])
             yield True
 
-    @contextmanager
-    def _replacing(self, key: str, expect: str | None = None) -> Iterator[int]:
-        """A temporary file that no engine can see, renamed to `key` if the block ends well."""
-        temporary = f"{self.root.path}/{beside_state(key, 'tmp')}/{os.urandom(12).hex()}.tmp"
-        with self._doing("write", key) as path:
-            descriptor = _create(temporary)
-            try:
-                try:
-                    yield descriptor
-                finally:
-                    os.close(descriptor)
-                # A new folder holds no file. Looking for one would wait for each thread that makes a folder beside it.
-                is_new = _make_folder(path.rpartition("/")[0])
-                # Check and rename are two steps; `lock` keeps other publishers out from between them.
-                if expect is not None and expect != (ABSENT if is_new else self._current_tag(key)):
-                    raise Conflict(f"{self.root.child(key)} changed while we worked.")
-                os.replace(temporary, path)
-            except BaseException:
-                with suppress(OSError):
-                    os.unlink(temporary)
-                raise
+    def _draft(self, key: str) -> str:
+        """The path for a temporary file, where no engine can see it."""
+        return f"{self.root.path}/{beside_state(key, 'tmp')}/{self._id}-{next(self._drafts)}.tmp"
+
+    def _put_in_place(self, draft: str, key: str, expect: str | None) -> None:
+        path = f"{self.root.path}/{key}"
+        # A new folder holds no file. Looking for one would wait for each thread that makes a folder beside it.
+        is_new = expect in (None, ABSENT) and _make_folder(path.rpartition("/")[0])
+        # Check and rename are two steps; `lock` keeps other publishers out from between them.
+        if expect is not None and expect != (ABSENT if is_new else self._current_tag(key)):
+            raise Conflict(f"{self.root.child(key)} changed while we worked.")
+        os.replace(draft, path)
 
     def _current_tag(self, key: str) -> str:
         return entry.tag if (entry := self.stat(key)) else ABSENT
@@ -177,6 +188,11 @@ def _create(path: str) -> int:
     except FileNotFoundError:
         _make_folder(os.path.dirname(path))
         return os.open(path, flags, 0o666)
+
+
+def _discard(draft: str) -> None:
+    with suppress(OSError):
+        os.unlink(draft)
 
 
 def _make_folder(path: str) -> bool:

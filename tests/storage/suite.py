@@ -53,6 +53,13 @@ class StoreSuite:
             store.write("file", b"four", first)
         assert store.read("file").data == b"three"
 
+    def test_a_write_that_conflicts_leaves_nothing(self, store):
+        tag = store.write("top/one/file", b"1")
+        with pytest.raises(Conflict):
+            store.write("top/two/file", b"2", tag)
+        assert store.folders("top") == ["one"]
+        assert [entry.key for entry in store.walk("")] == ["top/one/file"]
+
     def test_compares_content(self, store):
         store.write("a/file", b"abc")
         (entry,) = store.walk("a")
