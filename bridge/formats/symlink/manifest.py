@@ -71,6 +71,8 @@ class Manifest(Struct, frozen=True, kw_only=True, eq=False):
 
     @property
     def content(self) -> Content:
+        if len(self.blocks) == 1:
+            return self.blocks[0].read()
         return Chunks(size=sum(block.size for block in self.blocks), read=lambda: (b.read() for b in self.blocks))
 
     def checksum(self) -> str:
