@@ -33,12 +33,14 @@ class _Run:
         """The row after the last of each of `numbers`."""
         self._rows = rows
         if not spool.has_room_for(rows.nbytes):
-            self._rows, self._read = None, spool.put_on_disk(memoryview(rows.serialize()).cast("B"))
+            self._rows, self._read = None, spool.put_on_disk(memoryview(rows.serialize()).cast("B"), read_once=True)
+        self._reading = threading.Lock()
 
     def rows(self) -> pa.RecordBatch:
         """Once read back, they stay until the run's last piece is done with."""
-        if self._rows is None:
-            self._rows = pa.ipc.read_record_batch(self._read(), _SCHEMA)
+        with self._reading:
+            if self._rows is None:
+                self._rows = pa.ipc.read_record_batch(self._read(), _SCHEMA)
         return self._rows
 
 
