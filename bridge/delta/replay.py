@@ -1,6 +1,6 @@
 """Log replay: the net effect of a run of commits."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain
 
@@ -28,13 +28,17 @@ class LogReplay:
         self.metadata: Action | None = None
         self.added: dict[str, DataFile] = {}
         """Live after the last commit, by path."""
-        self.ever_added: dict[str, DataFile] = {}
-        """Added at some point, by path. Whatever the base had at such a path is gone."""
         self.removed: dict[tuple[str, str], DataFile] = {}
         """Taken from the base, by identity."""
         self.added_by_commit: list[list[str]] = []
         """The paths that each commit added, oldest first."""
+        self._added_and_removed: dict[str, DataFile] = {}
         self._times_in_order: list[object] = []
+
+    @cached_property
+    def ever_added(self) -> Mapping[str, DataFile]:
+        """Added at some point, by path. Whatever the base had at such a path is gone. Ask once all commits are in."""
+        return self._added_and_removed | self.added if self._added_and_removed else self.added
 
     def drops(self, file: DataFile) -> bool:
         """Whether a file of the base is gone."""
@@ -72,14 +76,17 @@ class LogReplay:
             added_paths += paths
             self._times_in_order += [add.modification_time for add in adds]
         self.added_by_commit.append(added_paths)
-        self.added |= added
-        self.ever_added |= added
+        if self.added:
+            self.added |= added
+        else:
+            self.added = added
 
     def _remove(self, file: DataFile) -> None:
-        if file.path not in self.ever_added:
+        if file.path in self.added:
+            if self.added[file.path].identity == file.identity:
+                self._added_and_removed[file.path] = self.added.pop(file.path)
+        elif file.path not in self._added_and_removed:
             self.removed[file.identity] = file
-        elif file.path in self.added and self.added[file.path].identity == file.identity:
-            del self.added[file.path]
 
 
 def read_commits(
