@@ -2,13 +2,14 @@
 
 import io
 import json
-from collections.abc import Iterator
-from typing import Any, ClassVar, Generic, TypeVar
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import IO, Any, ClassVar, Generic, TypeVar, cast
 
 import msgspec
 
-from bridge.errors import RESTORE, LogError, Refused
-from bridge.storage.store import Store
+from bridge.errors import RESTORE, LogError, Refused, StorageError
+from bridge.storage.store import NoSuchFile, Store
 
 MAX_ACTION_BYTES = 64 << 20
 _PIECE_BYTES = 1 << 18
@@ -51,59 +52,74 @@ _DECODER_WITH_STATISTICS = msgspec.json.Decoder(Line[_WithStatistics], float_hoo
 def read_log_file(store: Store, key: str) -> bytes:
     blob = store.read(key)
     if blob is None:
-        raise LogError(
-            f"{store.root.child(key)} is gone.", "If the log was being cleaned, run again.", code="log_file_gone"
-        )
+        raise _gone(store, key)
     return blob.data
 
 
 def decode_lines(data: bytes, key: str, with_statistics: bool = False) -> list[Line[FileAction]]:
-    return [line for piece in decode_in_pieces(data, key, with_statistics) for line in piece]
+    return [line for piece in decode_in_pieces(io.BytesIO(data), key, with_statistics) for line in piece]
 
 
-def decode_in_pieces(data: bytes, key: str, with_statistics: bool = False) -> Iterator[list[Line[FileAction]]]:
+def decode_from_disk(store: Store, key: str, with_statistics: bool = False) -> Iterator[list[Line[FileAction]]]:
+    """In pieces, with no copy of the whole file in memory. An object store would be asked for each piece."""
+    try:
+        with store.open(key) as file:
+            yield from decode_in_pieces(io.BufferedReader(cast(io.RawIOBase, file)), key, with_statistics)
+    except NoSuchFile:
+        raise _gone(store, key) from None
+    except OSError as error:
+        raise StorageError(f"Cannot read {store.root.child(key)}: {error.strerror}.") from error
+
+
+def decode_in_pieces(file: IO[bytes], key: str, with_statistics: bool = False) -> Iterator[list[Line[FileAction]]]:
     """A few hundred lines at a time, so that a large commit is worked on within the processor's cache."""
-    if not data or data.isspace():
-        raise LogError(f"{key} is empty.", RESTORE)
-    _check_lengths(data, key)
     decoder = _DECODER_WITH_STATISTICS if with_statistics else _DECODER
-    start = counted = 0
-    first_number = 1
-    while start < len(data):
-        end = data.find(b"\n", start + _PIECE_BYTES) + 1 or len(data)
+    is_empty = True
+    while text := file.read(_PIECE_BYTES) + file.readline(MAX_ACTION_BYTES):
+        start = file.tell() - len(text)
+        last_line = text.rfind(b"\n", 0, -1) + 1
+        if len(text) - last_line > MAX_ACTION_BYTES:
+            raise Refused(
+                f"{_line_at(start + last_line, file, key)} is over {MAX_ACTION_BYTES >> 20} MiB, "
+                "which is our limit for one action.",
+                "Find out what the writer put there; a checkpoint after it lets us skip the commit.",
+                code="past_limit",
+            )
         try:
-            piece = decoder.decode_lines(memoryview(data)[start:end])
+            piece = decoder.decode_lines(text)
         except (msgspec.DecodeError, RecursionError, UnicodeError):
-            first_number, counted = first_number + data.count(b"\n", counted, start), start
-            lines = [(n, line) for n, line in enumerate(io.BytesIO(data[start:end]), first_number) if line.strip()]
-            piece = [_decode_leniently(line, decoder.type, f"Line {n} of {key}") for n, line in lines]
+            piece = []
+            for line in io.BytesIO(text):
+                if line.strip():
+                    piece.append(_decode_leniently(line, decoder.type, partial(_line_at, start, file, key)))
+                start += len(line)
+        is_empty = is_empty and not piece
         yield list(piece)
-        start = end
+    if is_empty:
+        raise LogError(f"{key} is empty.", RESTORE)
 
 
-def _decode_leniently(line: bytes, kind: Any, place: str) -> Any:
+def _decode_leniently(line: bytes, kind: Any, place: Callable[[], str]) -> Any:
     """Some writers give NaN, or half a surrogate pair in a text that we never use. Real damage gets its line named."""
     try:
         action = json.loads(line.decode(), parse_float=str, parse_constant=str)
     except (RecursionError, ValueError):
         action = None
     if not isinstance(action, dict):
-        raise LogError(f"{place} is no JSON object.", RESTORE)
+        raise LogError(f"{place()} is no JSON object.", RESTORE)
     try:
         return msgspec.convert(action, kind)
     except (msgspec.ValidationError, UnicodeError) as error:
-        raise LogError(f"{place} holds a damaged action: {error}.", RESTORE) from None
+        raise LogError(f"{place()} holds a damaged action: {error}.", RESTORE) from None
 
 
-def _check_lengths(data: bytes, key: str) -> None:
-    start = 0
-    while len(data) - start > MAX_ACTION_BYTES:
-        following = data.rfind(b"\n", start, start + MAX_ACTION_BYTES) + 1
-        if not following:
-            number = data.count(b"\n", 0, start) + 1
-            raise Refused(
-                f"Line {number} of {key} is over {MAX_ACTION_BYTES >> 20} MiB, which is our limit for one action.",
-                "Find out what the writer put there; a checkpoint after it lets us skip the commit.",
-                code="past_limit",
-            )
-        start = following
+def _line_at(position: int, file: IO[bytes], key: str) -> str:
+    """For a message. Lines are counted only now, from the top of the file."""
+    file.seek(0)
+    number = file.read(position).count(b"\n") + 1
+    return f"Line {number} of {key}"
+
+
+def _gone(store: Store, key: str) -> LogError:
+    remedy = "If the log was being cleaned, run again."
+    return LogError(f"{store.root.child(key)} is gone.", remedy, code="log_file_gone")

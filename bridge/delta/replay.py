@@ -1,11 +1,12 @@
 """Log replay: the net effect of a run of commits."""
 
+import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain
 
 from bridge.delta.actions import Action, DataFile, parse_files
-from bridge.delta.json_lines import FileAction, Line, decode_in_pieces, read_log_file
+from bridge.delta.json_lines import FileAction, Line, decode_from_disk, decode_in_pieces, read_log_file
 from bridge.errors import RESTORE, LogError, Malformed
 from bridge.parallel import each
 from bridge.storage.location import Location
@@ -94,9 +95,12 @@ def read_commits(
 ) -> Iterator[tuple[Entry, Iterator[list[Line[FileAction]]]]]:
     """Each commit, with its actions in pieces."""
     for batch in _batches(commits):
+        if batch and batch[0].size > _READ_AHEAD_BYTES and store.root.scheme == "file":  # Such a one is alone.
+            yield batch[0], decode_from_disk(store, batch[0].key, with_statistics)
+            continue
         contents = each(partial(read_log_file, store), [entry.key for entry in batch], store.workers)
         for entry, data in zip(batch, contents, strict=True):
-            yield entry, decode_in_pieces(data, entry.key, with_statistics)
+            yield entry, decode_in_pieces(io.BytesIO(data), entry.key, with_statistics)
 
 
 def _batches(commits: Sequence[Entry]) -> Iterator[list[Entry]]:

@@ -6,8 +6,10 @@ import pytest
 
 from bridge.delta.actions import parse_files
 from bridge.delta.json_lines import decode_lines
+from bridge.delta.replay import replay_commits
 from bridge.errors import LogError, Malformed
 from bridge.storage.location import locate
+from bridge.storage.registry import open_store
 
 ONLY_FOR_THE_LENIENT = ['{"commitInfo": {"ratio": NaN}}\n', '{"commitInfo": {"user": "\\ud800"}}\n']
 
@@ -69,6 +71,25 @@ def test_one_bad_size_among_good_ones_spoils_no_other(files):
 def test_a_partition_value_that_is_no_text_is_damage(files, value):
     with pytest.raises(Malformed, match="partition value"):
         files(json.dumps({"add": {"path": "a", "partitionValues": {"p": value}}}))
+
+
+def test_a_commit_that_is_read_from_disk_in_pieces(tmp_path):
+    paths = [f"{number}{'a' * 2000}" for number in range(10_000)]
+    text = "".join(json.dumps({"add": {"path": path}}) + "\r\n" for path in paths).encode()
+    store = open_store(locate(tmp_path), {})
+    store.write("0.json", b'{"add": {"path": "first"}}')
+    store.write("1.json", text.rstrip())
+    store.write("2.json", b'{"remove": {"path": "first"}}')
+    commits = store.files("")
+    assert list(replay_commits(store, commits).added) == paths
+
+    for content, cause in [(text + b"[]", r"Line 10001 of 1\.json"), (b" \n" * len(paths) * 1000, "is empty")]:
+        store.write("1.json", content)
+        with pytest.raises(LogError, match=cause):
+            replay_commits(store, commits)
+    store.delete(["1.json"])
+    with pytest.raises(LogError, match="is gone"):
+        replay_commits(store, commits)
 
 
 def test_damage_far_into_a_large_commit_is_told_by_its_line():
