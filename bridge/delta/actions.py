@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 import msgspec
 
-from bridge.delta.json_lines import FileAction
+from bridge.delta.json_lines import FileAction, WithStatistics
 from bridge.delta.paths import decode_paths
 from bridge.errors import Malformed
 from bridge.storage.location import Location
@@ -62,7 +64,9 @@ def parse_files(actions: Sequence[FileAction], root: Location) -> list[DataFile]
     partitions = _parse_partitions([action.partition_values for action in actions])
     sizes = _sizes([action.size for action in actions])
     vectors = [parse_deletion_vector(action.deletion_vector) if action.deletion_vector else None for action in actions]
-    statistics = [action.stats if type(action.stats) is str else None for action in actions]
+    statistics: Iterable[str | None] = repeat(None)
+    if actions and isinstance(actions[0], WithStatistics):
+        statistics = [action.stats if type(action.stats) is str else None for action in actions]
     return list(map(DataFile, paths, sizes, partitions, vectors, statistics))
 
 
@@ -110,8 +114,9 @@ def parse_deletion_vector(raw: object) -> DeletionVector | None:
 
 
 def _texts(values: list[Any], what: str) -> list[str]:
-    if set(map(type, values)) <= {str} and all(map(str.isascii, values)):
-        return values
+    with suppress(TypeError):
+        if "".join(values).isascii():
+            return values
     return [_text(value, what) for value in values]
 
 

@@ -26,7 +26,7 @@ class FileAction(msgspec.Struct, rename="camel", gc=False):
     stats: ClassVar[Any] = None
 
 
-class _WithStatistics(FileAction):
+class WithStatistics(FileAction):
     stats: Any = None  # type: ignore[misc]
 
 
@@ -46,7 +46,7 @@ class Line(msgspec.Struct, Generic[Add], rename="camel", gc=False):
 
 # A fraction in an action can only be a partition value, whose digits must all be kept.
 _DECODER = msgspec.json.Decoder(Line[FileAction], float_hook=str)
-_DECODER_WITH_STATISTICS = msgspec.json.Decoder(Line[_WithStatistics], float_hook=str)
+_DECODER_WITH_STATISTICS = msgspec.json.Decoder(Line[WithStatistics], float_hook=str)
 
 
 def read_log_file(store: Store, key: str) -> bytes:
