@@ -63,7 +63,7 @@ class Assembler:
 
         each(add, batches, CORES)
         parts = sorter.finish(self._join)
-        return [Manifest(blocks=tuple(block for beginning in sorted(parts) for block in parts[beginning].blocks))]
+        return [Manifest.joined([parts[beginning] for beginning in sorted(parts)])]
 
     def _join(self, pieces: list[Piece]) -> list[Manifest]:
         """One manifest for each group in the pieces, in order."""
@@ -77,9 +77,9 @@ class Assembler:
         manifests = []
         for first, end in pairwise(first_rows):
             own = text[line_starts[first] : line_starts[end]]
-            block = Block.of(own, end - first)
+            block = Block.of(own)
             block = block if stays_in_memory else replace(block, read=self._spool.put_on_disk(own))
-            manifests.append(Manifest(blocks=(block,)))
+            manifests.append(Manifest(blocks=(block,), files=end - first))
         return manifests
 
 

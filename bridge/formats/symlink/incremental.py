@@ -8,7 +8,7 @@ from bridge.errors import Refused
 from bridge.formats.format import Plan
 from bridge.formats.symlink.foreign_files import check_strays, checksum_steps
 from bridge.formats.symlink.layout import manifest_key
-from bridge.formats.symlink.manifest import BLOCK_BYTES, Manifest
+from bridge.formats.symlink.manifest import BLOCK_BYTES, Manifest, files_in
 from bridge.formats.symlink.readers import caveats, open_rewriter, serves_alike
 from bridge.formats.symlink.scattering import folders_to_search, is_scattered, scattered_by
 from bridge.formats.symlink.steps import describe_faults, manifest_steps
@@ -48,7 +48,7 @@ class _Edit:
             self.neighbours = store.walk(key.rpartition("/")[0])
         entry = next((entry for entry in self.neighbours if entry.key == key), None)
         if entry and entry.size > _WORTH_SCANNING:
-            self.before, self.tag = Manifest.scan(store, key), entry.tag
+            self.before, self.tag = Manifest.scan(store, key, files_in(checksum or "")), entry.tag
         elif (entry or checksum) and (blob := store.read(key)):
             self.before, self.tag = Manifest.read(blob.data), blob.tag
         if checksum != (None if self.tag == ABSENT else self.before.checksum()):
@@ -57,7 +57,7 @@ class _Edit:
 
     @property
     def partition_is_gone(self) -> bool:
-        return bool(self.folder) and not self.after.files
+        return bool(self.folder) and not self.after.blocks
 
     def copies_in(self, manifest: Manifest) -> set[str]:
         output = self._rewriter.url_of_copy("").encode()

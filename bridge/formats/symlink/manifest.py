@@ -1,7 +1,7 @@
 """What a manifest looks like: sorted URLs, one a line. A large one is never held whole."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from functools import partial
 
 from isal import isal_zlib  # Its CRC-32 is zlib's, at ten times the speed.
@@ -18,35 +18,43 @@ class Block(Struct, frozen=True, kw_only=True):
 
     read: Callable[[], bytes | memoryview]
     size: int
-    files: int
     crc: int
     first_line: bytes
     last_line: bytes
 
     @classmethod
-    def of(cls, text: bytes | memoryview, files: int) -> "Block":
+    def of(cls, text: bytes | memoryview) -> "Block":
         first, last = _first_and_last_lines(text)
         crc = isal_zlib.crc32(text)
-        return cls(read=lambda: text, size=len(text), files=files, crc=crc, first_line=first, last_line=last)
+        return cls(read=lambda: text, size=len(text), crc=crc, first_line=first, last_line=last)
 
 
 class Manifest(Struct, frozen=True, kw_only=True, eq=False):
     """Its lines are sorted by their bytes, none is repeated, and each ends with a line break."""
 
     blocks: tuple[Block, ...] = ()
+    files: int = 0
 
     @classmethod
     def of(cls, lines: Iterable[bytes]) -> "Manifest":
         ordered = sorted(set(lines))
-        return cls(blocks=(Block.of(b"\n".join([*ordered, b""]), len(ordered)),) if ordered else ())
+        return cls(blocks=(Block.of(b"\n".join([*ordered, b""])),) if ordered else (), files=len(ordered))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Manifest"]) -> "Manifest":
+        """Each part's lines sort after those of the one before."""
+        return cls(blocks=tuple(b for part in parts for b in part.blocks), files=sum(part.files for part in parts))
 
     @classmethod
     def read(cls, content: bytes) -> "Manifest":
-        return cls(blocks=(Block.of(content, _count_lines(content)),) if content else ())
+        return cls(blocks=(Block.of(content),) if content else (), files=_count_lines(content))
 
     @classmethod
-    def scan(cls, store: Store, key: str) -> "Manifest":
-        """Go through a file once, and leave its blocks there. Reading one raises Conflict if it has changed."""
+    def scan(cls, store: Store, key: str, files: int) -> "Manifest":
+        """Go through a file once, and leave its blocks there. Reading one raises Conflict if it has changed.
+
+        `files` comes from its recorded checksum, whose size and CRC vouch for it. Counting would take most of the time.
+        """
 
         def read_again(start: int, size: int, crc: int) -> bytes:
             with store.open(key) as file:
@@ -59,15 +67,10 @@ class Manifest(Struct, frozen=True, kw_only=True, eq=False):
         blocks, start = [], 0
         with store.open(key) as file:
             while text := file.read(BLOCK_BYTES):
-                text = text[: text.rfind(b"\n") + 1] or text
-                block = Block.of(text, _count_lines(text))
+                block = Block.of(memoryview(text)[: text.rfind(b"\n") + 1] or text)
                 blocks.append(replace(block, read=partial(read_again, start, block.size, block.crc)))
                 start = file.seek(start + block.size)
-        return cls(blocks=tuple(blocks))
-
-    @property
-    def files(self) -> int:
-        return sum(block.files for block in self.blocks)
+        return cls(blocks=tuple(blocks), files=files)
 
     @property
     def content(self) -> Content:
@@ -116,12 +119,14 @@ class Manifest(Struct, frozen=True, kw_only=True, eq=False):
         """The very same object if no line changes. Only the blocks that the lines belong in are read."""
         if not self.blocks:
             return Manifest.of(added) if added else self
-        blocks = [
-            _spliced(block, own, added) if own else block for block, own in self._with_their_lines(without | added)
-        ]
+        blocks, files = [], self.files
+        for block, own in self._with_their_lines(without | added):
+            spliced, growth = _spliced(block, own, added) if own else (block, 0)
+            blocks.append(spliced)
+            files += growth
         if all(new is old for new, old in zip(blocks, self.blocks, strict=True)):
             return self
-        return Manifest(blocks=tuple(block for block in blocks if block))
+        return Manifest(blocks=tuple(block for block in blocks if block), files=files)
 
     def _with_their_lines(self, lines: Set[bytes]) -> Iterator[tuple[Block, list[bytes]]]:
         """Each block, with those of the lines that belong in it, sorted."""
@@ -142,9 +147,9 @@ def files_in(checksum: str) -> int:
         return 0
 
 
-def _spliced(block: Block, lines: list[bytes], added: Set[bytes]) -> Block | None:
-    """With those of the lines that are `added`, and without the others. None if that leaves nothing."""
-    text, files = bytes(block.read()), block.files
+def _spliced(block: Block, lines: list[bytes], added: Set[bytes]) -> tuple[Block | None, int]:
+    """With those of the lines that are `added`, and without the others, or None; and how many lines it has gained."""
+    text, growth = bytes(block.read()), 0
     pieces: list[bytes | memoryview] = []
     done = 0
     for line in lines:
@@ -153,12 +158,12 @@ def _spliced(block: Block, lines: list[bytes], added: Set[bytes]) -> Block | Non
         done = place
         if text.startswith(line + b"\n", place):
             done += len(line) + 1
-            files -= 1
+            growth -= 1
         if line in added:
             pieces.append(line + b"\n")
-            files += 1
+            growth += 1
     new = b"".join([*pieces, memoryview(text)[done:]])
-    return block if new == text else Block.of(new, files) if new else None
+    return (block if new == text else Block.of(new) if new else None), growth
 
 
 def _place_of(line: bytes, text: bytes, low: int = 0) -> int:

@@ -26,7 +26,7 @@ def scattered_by(files: Iterable[ServedFile], folders: PartitionFolders) -> set[
 
 def is_scattered(folder: str, manifest: Manifest, table_url: str, folders: PartitionFolders) -> bool:
     """Judged from its lines, so also true if it names a copy."""
-    if not folder or not manifest.files:
+    if not folder or not manifest.blocks:
         return False
     # The lines are sorted, so all of them lie below any folder that the first and the last do.
     first, last = (line.decode(errors="replace") for line in manifest.first_and_last_lines())

@@ -21,7 +21,7 @@ def text_of(lines):
 def in_blocks(lines, cuts):
     ordered = sorted(lines)
     parts = [Manifest.of(ordered[start:end]) for start, end in pairwise([0, *sorted(cuts), None])]
-    return Manifest(blocks=tuple(block for part in parts for block in part.blocks))
+    return Manifest.joined(parts)
 
 
 def assert_holds(manifest, lines):
@@ -48,7 +48,7 @@ def test_a_manifest_is_edited_like_a_sorted_set_however_it_is_cut_into_blocks(li
 def test_a_large_manifest_stays_in_its_file_and_a_change_to_that_is_noticed(tmp_path):
     lines = {b"%06d" % number + b"x" * (number % 600) for number in range(0, 24_000, 2)}
     (tmp_path / "manifest").write_bytes(text_of(lines))
-    manifest = Manifest.scan(open_store(locate(str(tmp_path)), {}), "manifest")
+    manifest = Manifest.scan(open_store(locate(str(tmp_path)), {}), "manifest", len(lines))
     assert len(manifest.blocks) > 3
     assert max(block.size for block in manifest.blocks) <= BLOCK_BYTES
 
