@@ -17,7 +17,7 @@ class PartitionDictionary:
     def __init__(self) -> None:
         self.partitions: list[PartitionValues] = [{}]
         """By code. It only grows."""
-        self._codes = {"": 0}
+        self._spellings = pa.array([""])
         self._mutex = threading.Lock()
 
     def encode(self, maps: ArrowArray) -> ArrowArray:
@@ -29,14 +29,16 @@ class PartitionDictionary:
         numbers = _number_rows(maps)
         coded = kernels.dictionary_encode(numbers)
         distinct = kernels.take(maps, kernels.index_in(coded.dictionary, value_set=numbers))
-        spellings = _spell(distinct).to_pylist()
+        spellings = _spell(distinct)
         with self._mutex:
-            codes = list(map(self._codes.get, spellings))
-            new = [row for row, code in enumerate(codes) if code is None]
-            for row, values in zip(new, _parse(kernels.take(distinct, pa.array(new, pa.int64()))), strict=True):
-                codes[row] = self._codes[spellings[row]] = len(self.partitions)
-                self.partitions.append(values)
-        return kernels.take(pa.array(codes, pa.int32()), coded.indices)
+            codes = kernels.index_in(spellings, value_set=self._spellings)
+            if codes.null_count:
+                is_new = kernels.invert(kernels.is_valid(codes))
+                new_codes = pa.array(range(len(self.partitions), len(self.partitions) + codes.null_count), pa.int32())
+                codes = kernels.replace_with_mask(codes, is_new, new_codes)
+                self.partitions += list(_parse(kernels.filter(distinct, is_new)))  # All, or none if one is damaged.
+                self._spellings = pa.concat_arrays([self._spellings, kernels.filter(spellings, is_new)])
+        return kernels.take(codes, coded.indices)
 
 
 def _number_rows(maps: ArrowArray) -> ArrowArray:

@@ -1,6 +1,7 @@
 """Paths that come in any order, handed on group by group. Those that find no room in memory wait on disk."""
 
 import threading
+from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
@@ -19,6 +20,7 @@ R = TypeVar("R")
 FILES_AT_A_TIME = 8192
 """Few enough to sort within the processor's cache, and enough that Python's share is small."""
 
+_UNSEEN = -1
 _SCHEMA = pa.schema({"number": pa.int32(), "path": pa.string()})
 
 
@@ -66,7 +68,7 @@ class Sorter(Generic[Label, Group]):
     def __init__(self, spool: Spool, group_of: Callable[[Label], Group]) -> None:
         self._spool, self._group_of = spool, group_of
         self._numbers: dict[Group, int] = {}
-        self._numbers_by_code: dict[int, tuple[Sequence[Label], list[int | None]]] = {}
+        self._numbers_by_code: dict[int, tuple[Sequence[Label], array[int]]] = {}
         """By the `id` of some labels, which are kept so that no others get it."""
         self._numbering = threading.Lock()
         self._pieces: list[Piece] = []
@@ -91,12 +93,16 @@ class Sorter(Generic[Label, Group]):
         """Each code's group number. Every batch may have every label, and Python sees each only the first time."""
         used = kernels.unique(codes)
         with self._numbering:
-            _, by_code = self._numbers_by_code.setdefault(id(labels), (labels, []))
-            by_code += [None] * (len(labels) - len(by_code))
-            is_new = kernels.invert(kernels.is_valid(kernels.take(pa.array(by_code, pa.int32()), used)))
+            _, by_code = self._numbers_by_code.setdefault(id(labels), (labels, array("i")))
+            by_code += array("i", [_UNSEEN]) * (len(labels) - len(by_code))
+            is_new = kernels.equal(kernels.take(_in_arrow(by_code), used), _UNSEEN)
             for code in sorted(kernels.filter(used, is_new).to_pylist()):
                 by_code[code] = self._numbers.setdefault(self._group_of(labels[code]), len(self._numbers))
-            return pa.array(by_code, pa.int32())
+            return _in_arrow(by_code)
+
+
+def _in_arrow(numbers: "array[int]") -> ArrowArray:
+    return pa.Array.from_buffers(pa.int32(), len(numbers), [None, pa.py_buffer(numbers.tobytes())])
 
 
 def deal(pieces: list[Piece], groups_per_job: int) -> list[list[Piece]]:
