@@ -1,6 +1,5 @@
 """Symlink manifests, on each shape of table that has a target. Each function yields rows of the report."""
 
-import shutil
 import sys
 import time
 
@@ -66,14 +65,15 @@ def no_partitions(folder, minio):
     yield Row(FLOOR, floor)
 
     twin = Log(folder / "twin", {}).checkpointed(1_000_000)
-    copy = [shutil.which("cp"), log.path / MANIFESTS / "manifest", folder / "copy"]
-    commit, released, copied = in_turn(11, one_commit(log), one_commit(twin, last_release()), lambda: once(copy))
+    copy = floors.copy_and_rename(twin, folder)
+    commit, released, floor = in_turn(21, one_commit(log), one_commit(twin, last_release()), copy)
     check_against_the_last_release(log.uri)
     checks = [
         at_least(2, released.time / commit.time, "{} times as fast as the last release"),
         at_most(60, commit.memory, "{} MB"),
     ]
-    yield Row("One commit on that table", commit, None, checks, f"`cp` copies its manifest in {copied.time:.2f} s")
+    yield Row("One commit on that table", commit, None, checks, f"the last release takes {released.time:.3f} s")
+    yield Row("Its floor: copy the manifest, and rename the copy", floor)
 
 
 def large_commit(folder, minio):
@@ -100,14 +100,17 @@ def many_partitions(folder, minio):
 
 def ten_million_files(folder, minio):
     log = Log(folder / "huge", {"date": 1000}).checkpointed(10_000_000)
-    released, ours = in_turn(3, lambda: afresh(last_release(), log.uri), lambda: afresh(OURS, log.uri))
+    others = floors.read_and_write(log, 1000), lambda: afresh(last_release(), log.uri)
+    floor, released, ours = in_turn(5, *others, lambda: afresh(OURS, log.uri))
     assert sum(file.read_bytes().count(b"\n") for file in log.path.glob(f"{MANIFESTS}/*/manifest")) == 10_000_000
     check_against_the_last_release(log.uri)
     checks = [
         at_most(600, ours.memory, "{} MB"),
         at_least(1, released.time / ours.time, "{} times as fast as the last release"),
     ]
-    yield Row("Full run, 10,000,000 files in 1,000 partitions", ours, None, checks)
+    note = f"the last release takes {released.time:.2f} s and {released.memory:,.0f} MB"
+    yield Row("Full run, 10,000,000 files in 1,000 partitions", ours, None, checks, note)
+    yield Row(FLOOR, floor)
 
 
 def far_away(folder, minio):

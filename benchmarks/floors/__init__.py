@@ -1,5 +1,6 @@
 """Floors: scripts that do only the work which no tool can avoid. Each function here gives a contender."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -31,6 +32,13 @@ def read_and_write(log, partitions):
 def decode_and_write(log, partitions):
     commit, size = max(log.path.glob("_delta_log/*.json")), _size(log)
     return lambda: _run(log, *_script("decode_and_write.py"), commit, log.path / MANIFESTS, partitions, size)
+
+
+def copy_and_rename(log, folder):
+    """On a copy of its one manifest."""
+    afresh(OURS, log.uri)
+    manifest = shutil.copy(log.path / MANIFESTS / "manifest", folder)
+    return lambda: once([*_script("copy_and_rename.py"), manifest])
 
 
 def folders(log, partitions):
