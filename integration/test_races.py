@@ -45,7 +45,7 @@ def table_and_proxy(request):
 
 def complaints(log):
     """On a busy machine a syncer may wait so long for its turn that it says so."""
-    return [line for line in log.read_text().splitlines() if not line.startswith("Waiting for ")]
+    return [line for line in log.read_text().splitlines() if not line.startswith("Waiting for another run")]
 
 
 def test_the_published_version_never_goes_back(raced, tmp_path):
