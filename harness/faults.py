@@ -2,7 +2,7 @@
 
 from bridge.storage.local import LocalStore
 
-CALLS = ("read", "stat", "files", "walk", "open", "write", "create", "delete", "lock")
+CALLS = ("read", "stat", "files", "walk", "open", "write", "write_together", "create", "delete", "lock")
 
 
 class Killed(BaseException):

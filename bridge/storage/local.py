@@ -4,7 +4,8 @@ import errno
 import fcntl
 import logging
 import os
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from typing import IO
@@ -12,7 +13,7 @@ from typing import IO
 from bridge.errors import StorageError
 from bridge.parallel import CORES
 from bridge.storage.location import Location
-from bridge.storage.store import ABSENT, Blob, Conflict, Content, Entry, NoSuchFile, beside_state, chunks_of
+from bridge.storage.store import ABSENT, Blob, Conflict, Content, Entry, NoSuchFile, Write, beside_state, chunks_of
 from bridge.waiting import waiting_for
 
 logger = logging.getLogger(__name__)
@@ -24,11 +25,13 @@ _REMEDIES = {errno.ENOSPC: "Free some space and run again.", errno.EACCES: _READ
 
 class LocalStore:
     workers = CORES
+    writes_at_a_time = 250
     lists_cheaply = True
 
     def __init__(self, root: Location) -> None:
         self.root = root
         self._id, self._drafts = os.urandom(12).hex(), count()
+        self._making_folders = threading.Lock()
 
     def read(self, key: str) -> Blob | None:
         with self._doing("read", key) as path, suppress(*_MISSING), open(path, "rb", buffering=0) as file:
@@ -75,37 +78,47 @@ class LocalStore:
             yield file
 
     def write(self, key: str, content: Content, expect: str | None = None) -> str:
-        # With no context manager: for 100,000 manifests, those would cost as much as the system calls.
-        draft = self._draft(key)
+        with self._replacing(key, expect) as descriptor:
+            _write(descriptor, content)
+            return _tag(os.fstat(descriptor))
+
+    def write_together(self, writes: Iterable[Write]) -> None:
+        """All the drafts, then all the folders, then all the renames.
+
+        Each of the three takes a lock in the kernel. File by file, threads would spend their time waiting for those.
+        """
+        drafts: list[tuple[str, str, str]] = []
+        new_folders: dict[str, str] = {}
+        key = ""
         try:
-            descriptor = _create(draft)
-            try:
-                for chunk in chunks_of(content):
-                    while (written := os.write(descriptor, chunk)) < len(chunk):
-                        chunk = memoryview(chunk)[written:]
-                tag = _tag(os.fstat(descriptor))
-            finally:
-                os.close(descriptor)
-            self._put_in_place(draft, key, expect)
+            for key, content, expect in writes:
+                drafts.append((key, draft := self._draft(key), expect))
+                descriptor = _create(draft)
+                try:
+                    _write(descriptor, content)
+                finally:
+                    os.close(descriptor)
+            with self._making_folders:
+                for key, _, expect in drafts:
+                    if expect == ABSENT and _make_folder(folder := f"{self.root.path}/{key}".rpartition("/")[0]):
+                        new_folders[key] = folder
+            for key, draft, expect in drafts:
+                self._put_in_place(draft, key, None if key in new_folders else expect)  # A new folder holds no file.
         except BaseException:
-            with self._doing("write", key):
+            for _, draft, _ in drafts:
                 _discard(draft)
+            for folder in new_folders.values():
+                with suppress(OSError):  # Unless it has its file by now.
+                    os.rmdir(folder)
+            with self._doing("write", key):
                 raise
-        return tag
 
     @contextmanager
     def create(self, key: str) -> Iterator[IO[bytes]]:
-        draft = self._draft(key)
-        with self._doing("write", key):
-            try:
-                with open(_create(draft), "wb") as file:
-                    yield file
-                    file.flush()
-                    os.fsync(file)  # Or a power cut could leave an empty file under its final name.
-                self._put_in_place(draft, key, None)
-            except BaseException:
-                _discard(draft)
-                raise
+        with self._replacing(key) as descriptor, open(descriptor, "wb", closefd=False) as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)  # Or a power cut could leave an empty file under its final name.
 
     def delete(self, keys: Sequence[str]) -> None:
         for key in keys:
@@ -141,14 +154,29 @@ class LocalStore:
         """The path for a temporary file, where no engine can see it."""
         return f"{self.root.path}/{beside_state(key, 'tmp')}/{self._id}-{next(self._drafts)}.tmp"
 
+    @contextmanager
+    def _replacing(self, key: str, expect: str | None = None) -> Iterator[int]:
+        """A draft, renamed to `key` if the block ends well."""
+        draft = self._draft(key)
+        with self._doing("write", key) as path:
+            descriptor = _create(draft)
+            try:
+                try:
+                    yield descriptor
+                finally:
+                    os.close(descriptor)
+                if expect in (None, ABSENT):
+                    _make_folder(os.path.dirname(path))
+                self._put_in_place(draft, key, expect)
+            except BaseException:
+                _discard(draft)
+                raise
+
     def _put_in_place(self, draft: str, key: str, expect: str | None) -> None:
-        path = f"{self.root.path}/{key}"
-        # A new folder holds no file. Looking for one would wait for each thread that makes a folder beside it.
-        is_new = expect in (None, ABSENT) and _make_folder(path.rpartition("/")[0])
         # Check and rename are two steps; `lock` keeps other publishers out from between them.
-        if expect is not None and expect != (ABSENT if is_new else self._current_tag(key)):
+        if expect is not None and expect != self._current_tag(key):
             raise Conflict(f"{self.root.child(key)} changed while we worked.")
-        os.replace(draft, path)
+        os.replace(draft, f"{self.root.path}/{key}")
 
     def _current_tag(self, key: str) -> str:
         return entry.tag if (entry := self.stat(key)) else ABSENT
@@ -188,6 +216,12 @@ def _create(path: str) -> int:
     except FileNotFoundError:
         _make_folder(os.path.dirname(path))
         return os.open(path, flags, 0o666)
+
+
+def _write(descriptor: int, content: Content) -> None:
+    for chunk in chunks_of(content):
+        while (written := os.write(descriptor, chunk)) < len(chunk):
+            chunk = memoryview(chunk)[written:]
 
 
 def _discard(draft: str) -> None:

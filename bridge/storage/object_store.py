@@ -7,7 +7,7 @@ import os
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import IO, Any, TypeVar, cast
@@ -17,7 +17,7 @@ from obstore import exceptions
 from bridge.errors import StorageError
 from bridge.parallel import each
 from bridge.storage.location import Location
-from bridge.storage.store import ABSENT, Blob, Conflict, Content, Entry, NoSuchFile
+from bridge.storage.store import ABSENT, Blob, Conflict, Content, Entry, NoSuchFile, Write
 from bridge.waiting import MUTE_AFTER, waiting_for
 
 T = TypeVar("T")
@@ -41,6 +41,7 @@ _NO_BUCKET = re.compile("NoSuchBucket|ContainerNotFound")
 
 class ObjectStore(ABC):
     workers = 64
+    writes_at_a_time = 1
     lists_cheaply = False
     service: str
     """Its name, for people."""
@@ -128,6 +129,10 @@ class ObjectStore(ABC):
                 raise Conflict(f"{self.root.child(key)} changed while we worked.") from None
 
         return self._call("write", key, put)
+
+    def write_together(self, writes: Iterable[Write]) -> None:
+        for write in writes:
+            self.write(*write)
 
     @contextmanager
     def create(self, key: str) -> Iterator[IO[bytes]]:

@@ -66,6 +66,10 @@ class Chunks(Struct, frozen=True, kw_only=True):
 Content = bytes | memoryview | Chunks
 
 
+Write = tuple[str, Content, str]
+"""A file's key, its new content, and the tag that it must have now."""
+
+
 def chunks_of(content: Content) -> Iterable[bytes | memoryview]:
     return content.read() if isinstance(content, Chunks) else [content]
 
@@ -76,6 +80,8 @@ class Store(Protocol):
     root: Location
     workers: int
     """How many calls are worth making at once."""
+    writes_at_a_time: int
+    """How many files are worth giving to one call of `write_together`."""
     lists_cheaply: bool
     """Whether listing a small folder is free, where an object store charges a request."""
 
@@ -100,6 +106,9 @@ class Store(Protocol):
 
     def write(self, key: str, content: Content, expect: str | None = None) -> str:
         """Replace a file in one step and return its tag. Raises Conflict unless it has the tag `expect`."""
+
+    def write_together(self, writes: Iterable[Write]) -> None:
+        """As `write`, for each of several files. A failure leaves each of them either written or as it was."""
 
     def create(self, key: str) -> AbstractContextManager[IO[bytes]]:
         """Stream a large file. It appears whole when the block ends well, and otherwise not at all."""

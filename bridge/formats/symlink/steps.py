@@ -8,6 +8,9 @@ from bridge.parallel import each
 from bridge.steps import Phase, Runner, Step
 from bridge.storage.store import ABSENT, Store
 
+_FEWEST_BATCHES = 32
+"""So that every thread has work, and little is on disk twice."""
+
 
 def manifest_steps(
     store: Store, writes: Mapping[str, Manifest], tags: Mapping[str, str], deletes: Sequence[str]
@@ -17,12 +20,14 @@ def manifest_steps(
     def write_all(runner: Runner) -> None:
         done = runner.progress("Writing", len(writes))
 
-        def write(folder: str) -> None:
+        def write(batch: list[str]) -> None:
             runner.guard()
-            store.write(manifest_key(folder), writes[folder].content, tags.get(folder, ABSENT))
-            done()
+            store.write_together((manifest_key(f), writes[f].content, tags.get(f, ABSENT)) for f in batch)
+            for _ in batch:
+                done()
 
-        each(write, writes, store.workers)
+        folders, size = list(writes), min(store.writes_at_a_time, len(writes) // _FEWEST_BATCHES + 1)
+        each(write, [folders[start : start + size] for start in range(0, len(folders), size)], store.workers)
 
     def delete_step(folders: Sequence[str], phase: Phase) -> Step:
         keys = [manifest_key(folder) for folder in folders]
