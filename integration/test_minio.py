@@ -20,6 +20,12 @@ class TestMinio(StoreSuite):
     def store(self, minio_bucket):
         return open_store(locate(f"{minio_bucket}/root"), {})
 
+    def test_a_write_that_expects_a_file_that_is_gone(self, store):
+        """Unlike S3, MinIO lets `If-Match` pass on an absent key, so a late write can bring back a deleted file."""
+        tag = store.write("top/one/file", b"1")
+        store.write("top/two/file", b"2", tag)
+        assert store.read("top/two/file").data == b"2"
+
 
 def test_a_bucket_under_object_lock(events, minio, minio_bucket):
     """MinIO checks a checksum but does not ask for one, so the proxy does."""

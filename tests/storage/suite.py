@@ -53,7 +53,8 @@ class StoreSuite:
             store.write("file", b"four", first)
         assert store.read("file").data == b"three"
 
-    def test_a_write_that_conflicts_leaves_nothing(self, store):
+    def test_a_write_that_expects_a_file_that_is_gone(self, store):
+        """It conflicts, and leaves not even a folder."""
         tag = store.write("top/one/file", b"1")
         with pytest.raises(Conflict):
             store.write("top/two/file", b"2", tag)
