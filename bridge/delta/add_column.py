@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from bridge import kernels
 from bridge.delta.actions import DeletionVector, parse_deletion_vector
 from bridge.delta.file_batch import NOT_ASCII, ArrowArray, FileBatch, characters_in, check_text
 from bridge.delta.partition_dictionary import PartitionDictionary
@@ -44,7 +44,7 @@ def _member(adds: ArrowArray, name: str, kind: Any) -> ArrowArray:
         return pa.nulls(len(adds), kind)
     column = adds.field(name)
     try:
-        return column if column.type == kind else kernels.cast(column, target_type=kind)
+        return column if column.type == kind else column.cast(kind)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
         raise Malformed(f"its column add.{name} has the wrong type") from None
 
@@ -53,7 +53,7 @@ def _decode_paths(paths: ArrowArray, root: Location) -> ArrowArray:
     found = characters_in(paths, "%:")
     if NOT_ASCII in found:
         check_text(paths)
-    lowest = kernels.min(paths).as_py()
+    lowest = pc.min(paths).as_py()
     if paths.null_count or not lowest:
         raise Malformed("a file has no path")
     return paths if are_plain(lowest, "".join(found)) else _decode_by_folder(paths, root)
@@ -61,8 +61,6 @@ def _decode_paths(paths: ArrowArray, root: Location) -> ArrowArray:
 
 def _decode_by_folder(paths: ArrowArray, root: Location) -> ArrowArray:
     """Paths share few folders, and a file's own name seldom needs decoding. So each folder is decoded once."""
-    import pyarrow.compute as pc
-
     parts = pc.split_pattern(paths, "/", max_splits=1, reverse=True)
     names = parts.values.take(pc.subtract(parts.offsets[1:], 1))
     has_folder = pc.equal(pc.list_value_length(parts), 2)
@@ -89,14 +87,12 @@ def _statistics(adds: ArrowArray) -> ArrowArray:
         parsed = adds.field("stats_parsed").to_pylist()
     except (OverflowError, ValueError):  # A date that Python cannot hold. Statistics are optional.
         return texts
-    return kernels.coalesce(texts, pa.array([row and json.dumps(row, default=str) for row in parsed], pa.string()))
+    return pc.coalesce(texts, pa.array([row and json.dumps(row, default=str) for row in parsed], pa.string()))
 
 
 def _parse_vectors(adds: ArrowArray) -> tuple[ArrowArray, list[DeletionVector | None]]:
     if "deletionVector" not in adds.type.names:
         return pa.nulls(len(adds), pa.int32()), []
-    import pyarrow.compute as pc
-
     column = adds.field("deletionVector")
     column = column.cast(plain_type(column.type))
     check_text(column)

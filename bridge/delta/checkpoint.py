@@ -7,10 +7,9 @@ from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from msgspec import Struct
-from pyarrow._parquet import ParquetReader  # `pyarrow.parquet` would load every cloud's file system, and TLS.
 
-from bridge import kernels
 from bridge.delta.actions import Action, parse_files
 from bridge.delta.add_column import parse_add_column
 from bridge.delta.file_batch import ArrowArray, FileBatch
@@ -42,9 +41,8 @@ class _RowGroup(Struct, frozen=True, kw_only=True):
     leaves: tuple[str, ...]
     """Parquet's own columns, such as `add.partitionValues.key_value.key`."""
 
-    def leaves_of(self, *columns: str) -> list[int]:
-        starts = tuple(f"{column}." for column in columns)
-        return [number for number, leaf in enumerate(self.leaves) if f"{leaf}.".startswith(starts)]
+    def leaves_of(self, column: str) -> list[str]:
+        return [leaf for leaf in self.leaves if f"{leaf}.".startswith(f"{column}.")]
 
 
 class _Tally:
@@ -176,7 +174,7 @@ class Checkpoint:
                 actions = [field for field in parquet.schema_arrow if pa.types.is_struct(field.type)]
                 columns = {action.name for action in actions}
                 columns |= {f"{action.name}.{member.name}" for action in actions for member in action.type}
-                leaves = tuple(map(".".join, parquet.column_paths))
+                leaves = tuple(column.path for column in parquet.schema)
                 sizes = [parquet.metadata.row_group(number).num_rows for number in range(parquet.num_row_groups)]
                 if sum(sizes) != parquet.metadata.num_rows:
                     raise Malformed("its row groups do not add up to its rows")
@@ -243,8 +241,8 @@ class Checkpoint:
             return
         with self._file(group.key) as file, self._decoding(group.key), _parquet_errors():
             parquet = _reader(file, metadata=group.footer, read_dictionary=group.leaves_of("add.partitionValues"))
-            leaves, rows = group.leaves_of(*columns), 0
-            for batch in parquet.iter_batches(_BATCH_ROWS, [group.number], leaves, use_threads=False):
+            rows = 0
+            for batch in parquet.iter_batches(_BATCH_ROWS, [group.number], columns, use_threads=False):
                 rows += len(batch)
                 if batch.num_columns and batch.column(0).null_count < len(batch):
                     yield _without_nulls(batch.column(0))
@@ -260,15 +258,15 @@ class Checkpoint:
 
 
 def _reader(file: Any, **settings: Any) -> Any:
-    reader = ParquetReader()
-    reader.open(file, pre_buffer=False, page_checksum_verification=True, **settings)
-    return reader
+    return pq.ParquetFile(
+        file, pre_buffer=False, page_checksum_verification=True, arrow_extensions_enabled=False, **settings
+    )
 
 
 def _without_nulls(actions: ArrowArray) -> ArrowArray:
     if not actions.null_count:
         return actions
-    return kernels.drop_null(kernels.cast(actions, target_type=plain_type(actions.type)))
+    return actions.cast(plain_type(actions.type)).drop_null()
 
 
 @contextmanager

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import Struct
 
-from bridge import kernels
 from bridge.delta.actions import DataFile, DeletionVector, PartitionValues
 from bridge.errors import Malformed
 
@@ -62,13 +62,13 @@ class FileBatch(Struct, frozen=True, kw_only=True):
         """The batch without the rows where `mask` is true, and those rows as records."""
         if not mask.true_count:
             return self, []
-        kept = kernels.invert(mask)
-        aside = self._select(lambda column: kernels.filter(column, mask))
-        return self._select(lambda column: kernels.filter(column, kept)), list(aside.files())
+        kept = pc.invert(mask)
+        aside = self._select(lambda column: column.filter(mask))
+        return self._select(lambda column: column.filter(kept)), list(aside.files())
 
     def take(self, rows: Sequence[int] | ArrowArray) -> "FileBatch":
         positions = rows if isinstance(rows, pa.Array) else pa.array(rows, pa.int64())
-        return self._select(lambda column: kernels.take(column, positions))
+        return self._select(lambda column: column.take(positions))
 
     def slice(self, rows: slice) -> "FileBatch":
         return self._select(lambda column: column[rows])
@@ -89,7 +89,7 @@ def _coded(values: Sequence[PartitionValues]) -> tuple[ArrowArray, list[Partitio
     """The files of a commit share one object for each partition. Equal values under two codes do no harm."""
     identities = list(map(id, values))
     distinct = dict(zip(identities, values, strict=True))
-    codes = kernels.index_in(pa.array(identities, pa.uint64()), value_set=pa.array(distinct.keys(), pa.uint64()))
+    codes = pc.index_in(pa.array(identities, pa.uint64()), value_set=pa.array(distinct.keys(), pa.uint64()))
     return codes, list(distinct.values())
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from bridge import kernels
 from bridge.delta.actions import PartitionValues, parse_partition_values
 from bridge.delta.file_batch import ArrowArray, check_text
 
@@ -27,31 +27,31 @@ class PartitionDictionary:
         check_text(maps.keys)
         check_text(maps.items)
         numbers = _number_rows(maps)
-        coded = kernels.dictionary_encode(numbers)
-        distinct = kernels.take(maps, kernels.index_in(coded.dictionary, value_set=numbers))
+        coded = pc.dictionary_encode(numbers)
+        distinct = pc.take(maps, pc.index_in(coded.dictionary, value_set=numbers))
         spellings = _spell(distinct)
         with self._mutex:
-            codes = kernels.index_in(spellings, value_set=self._spellings)
+            codes = pc.index_in(spellings, value_set=self._spellings)
             if codes.null_count:
-                is_new = kernels.invert(kernels.is_valid(codes))
+                is_new = pc.invert(pc.is_valid(codes))
                 new_codes = pa.array(range(len(self.partitions), len(self.partitions) + codes.null_count), pa.int32())
-                codes = kernels.replace_with_mask(codes, is_new, new_codes)
-                self.partitions += list(_parse(kernels.filter(distinct, is_new)))  # All, or none if one is damaged.
-                self._spellings = pa.concat_arrays([self._spellings, kernels.filter(spellings, is_new)])
-        return kernels.take(codes, coded.indices)
+                codes = pc.replace_with_mask(codes, is_new, new_codes)
+                self.partitions += list(_parse(pc.filter(distinct, is_new)))  # All, or none if one is damaged.
+                self._spellings = pa.concat_arrays([self._spellings, pc.filter(spellings, is_new)])
+        return pc.take(codes, coded.indices)
 
 
 def _number_rows(maps: ArrowArray) -> ArrowArray:
     """Rows with one number are alike. They are told apart by their first entry, then by their second, and so on."""
     entries = _number_pairs(maps.keys, maps.items)
-    starts, lengths = maps.offsets[:-1], kernels.subtract(maps.offsets[1:], maps.offsets[:-1])
-    shortest, longest = kernels.min_max(lengths).as_py().values()
+    starts, lengths = maps.offsets[:-1], pc.subtract(maps.offsets[1:], maps.offsets[:-1])
+    shortest, longest = pc.min_max(lengths).as_py().values()
 
     def entry_at(position: int) -> ArrowArray:
-        places = kernels.add(starts, position)
+        places = pc.add(starts, position)
         if position >= shortest:
-            places = kernels.if_else(kernels.greater(lengths, position), places, None)
-        return kernels.coalesce(kernels.take(entries, places), -1)
+            places = pc.if_else(pc.greater(lengths, position), places, None)
+        return pc.coalesce(pc.take(entries, places), -1)
 
     numbers = entry_at(0)
     for position in range(1, longest):
@@ -61,24 +61,24 @@ def _number_rows(maps: ArrowArray) -> ArrowArray:
 
 def _number_pairs(left: ArrowArray, right: ArrowArray) -> ArrowArray:
     """Rows with one number are alike in both columns. Only `right` may have nulls."""
-    left, right = map(kernels.dictionary_encode, (left, right))  # Free if read with Parquet's own dictionary.
+    left, right = map(pc.dictionary_encode, (left, right))  # Free if read with Parquet's own dictionary.
     null = len(right.dictionary)
-    spread = kernels.multiply(left.indices, pa.scalar(null + 1, pa.int64()))
-    return kernels.add(spread, kernels.coalesce(right.indices, null))
+    spread = pc.multiply(left.indices, pa.scalar(null + 1, pa.int64()))
+    return pc.add(spread, pc.coalesce(right.indices, null))
 
 
 def _spell(maps: ArrowArray) -> ArrowArray:
     """A text for each row. Each key and value follows its length, so that rows which differ never read the same."""
     parts = []
     for column in (maps.keys, maps.items):
-        texts = kernels.coalesce(_as_text(column), "")  # As a partition value, the empty text is null too.
-        parts += [_as_text(kernels.binary_length(texts)), texts]
-    entries = kernels.binary_join_element_wise(*parts, ":")
-    return kernels.binary_join(pa.ListArray.from_arrays(maps.offsets, entries), ":")
+        texts = pc.coalesce(_as_text(column), "")  # As a partition value, the empty text is null too.
+        parts += [_as_text(pc.binary_length(texts)), texts]
+    entries = pc.binary_join_element_wise(*parts, ":")
+    return pc.binary_join(pa.ListArray.from_arrays(maps.offsets, entries), ":")
 
 
 def _as_text(column: ArrowArray) -> ArrowArray:
-    return kernels.cast(column, target_type=pa.string())
+    return column.cast(pa.string())
 
 
 def _parse(maps: ArrowArray) -> Iterator[PartitionValues]:

@@ -33,14 +33,14 @@ class PathRule(Struct, frozen=True, kw_only=True):
 
     def suspects(self, paths: "ArrowArray", present: Container[str]) -> "list[ArrowArray]":
         """Masks that together cover every path that `rejects` would. `present` has the characters that occur."""
-        from bridge import kernels
+        import pyarrow.compute as pc
 
-        masks = [kernels.match_substring(paths, pattern=sign) for sign in self.characters if sign in present]
+        masks = [pc.match_substring(paths, pattern=sign) for sign in self.characters if sign in present]
         if self.first_characters:
             name = f"(^|/)[{re.escape(self.first_characters)}][^/]*$"
-            masks.append(kernels.match_substring_regex(paths, pattern=name))
+            masks.append(pc.match_substring_regex(paths, pattern=name))
         if self.forbidden_suffix:
-            masks.append(kernels.ends_with(paths, pattern=self.forbidden_suffix))
+            masks.append(pc.ends_with(paths, pattern=self.forbidden_suffix))
         if self.required_suffix:
-            masks.append(kernels.invert(kernels.ends_with(paths, pattern=self.required_suffix)))
+            masks.append(pc.invert(pc.ends_with(paths, pattern=self.required_suffix)))
         return masks

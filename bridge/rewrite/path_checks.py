@@ -54,18 +54,18 @@ class PathChecks:
     def suspects(self, paths: "ArrowArray") -> "ArrowArray":
         """A mask of decoded paths. It covers every full URL, and every relative path that may have a fault."""
         import pyarrow as pa
+        import pyarrow.compute as pc
 
-        from bridge import kernels
         from bridge.delta.file_batch import characters_in
 
         if self.fault(f"{self._table_url}/part.parquet"):  # The table's own place is at fault.
             return pa.repeat(True, len(paths))
         rules = [self._format_rule, *(engine.path_rule for engine in self._engines)]
         present = characters_in(paths, ":" + "".join(rule.characters for rule in rules))
-        masks = [kernels.match_substring(paths, pattern="://")] if ":" in present else []
+        masks = [pc.match_substring(paths, pattern="://")] if ":" in present else []
         for rule in rules:
             masks += rule.suspects(paths, present)
-        return reduce(kernels.or_, masks, pa.repeat(False, len(paths)))
+        return reduce(pc.or_, masks, pa.repeat(False, len(paths)))
 
     def _is_in_our_bucket(self, url: str) -> bool:
         file = split_url(url)

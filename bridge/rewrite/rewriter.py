@@ -73,13 +73,12 @@ class Rewriter:
     def screen(self, batch: "FileBatch") -> "tuple[FileBatch, list[DataFile]]":
         """The files that are surely served as they are, from below the table's URL, and the rest, for `resolve`."""
         import pyarrow as pa
-
-        from bridge import kernels
+        import pyarrow.compute as pc
 
         if self._inspects_every_file:
             return batch.set_aside(pa.repeat(True, len(batch)))
-        have_vectors = kernels.is_valid(batch.vector_codes)
-        plain, others = batch.set_aside(kernels.or_(have_vectors, self._paths.suspects(batch.paths)))
+        have_vectors = pc.is_valid(batch.vector_codes)
+        plain, others = batch.set_aside(pc.or_(have_vectors, self._paths.suspects(batch.paths)))
         if self._engines:
             from bridge.rewrite.sampling import SAMPLE_SIZE, spread
 

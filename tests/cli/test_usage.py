@@ -119,13 +119,6 @@ def test_an_incremental_run_loads_nothing_heavy(events):
     assert not {"pyarrow", "boto3", "fsspec", "obstore", "jinja2", "rich"} & set(out.split())
 
 
-def test_a_plain_full_run_loads_only_the_core_of_pyarrow(events):
-    events.delta.create_checkpoint()
-    code = "import sys; from bridge.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
-    out = subprocess.check_output([sys.executable, "-c", code, "regenerate", events.add("Rome").uri], text=True)
-    assert {"pyarrow", "pyarrow.compute", "pyarrow.parquet", "pyarrow.fs"} & set(out.split()) == {"pyarrow"}
-
-
 def test_in_an_ascii_locale(table):
     variables = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     table.add("São Paulo")

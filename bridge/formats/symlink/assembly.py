@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from bridge import kernels
 from bridge.delta.actions import PartitionValues
 from bridge.delta.file_batch import ArrowArray
 from bridge.formats.symlink.manifest import Block, Manifest
@@ -58,7 +58,7 @@ class Assembler:
         def add(batch: list[Piece]) -> None:
             paths = rows_of(batch)["path"]
             batch.clear()
-            beginnings = kernels.dictionary_encode(kernels.binary_slice(paths.view(pa.binary()), start=0, stop=length))
+            beginnings = pc.dictionary_encode(pc.binary_slice(paths.view(pa.binary()), start=0, stop=length))
             sorter.add(paths, beginnings.indices, beginnings.dictionary.to_pylist())
 
         each(add, batches, CORES)
@@ -69,9 +69,9 @@ class Assembler:
         """One manifest for each group in the pieces, in order."""
         rows = rows_of(pieces)
         pieces.clear()
-        order = kernels.sort_indices(rows, sort_keys=[("number", "ascending"), ("path", "ascending")])
-        rows = _without_repeats(kernels.take(rows, order))
-        first_rows = [0, *kernels.run_end_encode(rows["number"]).run_ends.to_pylist()]
+        order = pc.sort_indices(rows, sort_keys=[("number", "ascending"), ("path", "ascending")])
+        rows = _without_repeats(pc.take(rows, order))
+        first_rows = [0, *pc.run_end_encode(rows["number"]).run_ends.to_pylist()]
         text, line_starts = _lines(rows["path"], self._prefix)
         stays_in_memory = self._spool.has_room_for(len(text) - rows["path"].nbytes)  # Those are about to be freed.
         manifests = []
@@ -86,10 +86,10 @@ class Assembler:
 def _without_repeats(rows: pa.RecordBatch) -> pa.RecordBatch:
     """A repeated line would repeat its file's rows."""
     paths, numbers = rows["path"], rows["number"]
-    repeats = kernels.and_(kernels.equal(paths[1:], paths[:-1]), kernels.equal(numbers[1:], numbers[:-1]))
+    repeats = pc.and_(pc.equal(paths[1:], paths[:-1]), pc.equal(numbers[1:], numbers[:-1]))
     if not repeats.true_count:
         return rows
-    return kernels.filter(rows, pa.concat_arrays([pa.array([True]), kernels.invert(repeats)]))
+    return pc.filter(rows, pa.concat_arrays([pa.array([True]), pc.invert(repeats)]))
 
 
 def _lines(paths: ArrowArray, prefix: bytes) -> tuple[memoryview, Sequence[int]]:
@@ -99,8 +99,8 @@ def _lines(paths: ArrowArray, prefix: bytes) -> tuple[memoryview, Sequence[int]]
     line break and the prefix before it, and an empty path is added to supply the last line break. Seen from its
     second byte on, that buffer has a line at each of the array's offsets.
     """
-    padded = kernels.cast(pa.concat_arrays([paths, pa.array([""])]), target_type=pa.large_binary())
-    _, offsets, text = kernels.binary_replace_slice(padded, start=0, stop=0, replacement=b"\n" + prefix).buffers()
+    padded = pa.concat_arrays([paths, pa.array([""])]).cast(pa.large_binary())
+    _, offsets, text = pc.binary_replace_slice(padded, start=0, stop=0, replacement=b"\n" + prefix).buffers()
     return memoryview(text).cast("B")[1:], as_integers(offsets, "q")
 
 

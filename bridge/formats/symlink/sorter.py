@@ -7,8 +7,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from bridge import kernels
 from bridge.delta.file_batch import ArrowArray
 from bridge.formats.symlink.spool import Spool
 from bridge.parallel import CORES, each
@@ -28,7 +28,7 @@ class _Run:
     """Some paths, each with the number of its group, in the order of those numbers."""
 
     def __init__(self, rows: pa.RecordBatch, spool: Spool) -> None:
-        groups = kernels.run_end_encode(rows["number"])
+        groups = pc.run_end_encode(rows["number"])
         # Copied: a small buffer of Arrow's that lives long keeps the large gaps beside it from being reused.
         self.numbers = as_integers(bytes(groups.values.buffers()[1]), "i")[: len(groups.values)]
         self.ends = as_integers(bytes(groups.run_ends.buffers()[1]), "i")
@@ -75,11 +75,11 @@ class Sorter(Generic[Label, Group]):
 
     def add(self, paths: ArrowArray, codes: ArrowArray, labels: Sequence[Label]) -> None:
         """From any thread. `paths[i]` has the label `labels[codes[i]]`. Batches may share labels, which may grow."""
-        rows = pa.record_batch([kernels.take(self._number(codes, labels), codes), paths], _SCHEMA)
-        order = kernels.sort_indices(rows["number"]) if len(self._numbers) > 1 else None
+        rows = pa.record_batch([pc.take(self._number(codes, labels), codes), paths], _SCHEMA)
+        order = pc.sort_indices(rows["number"]) if len(self._numbers) > 1 else None
         for start in range(0, len(rows), FILES_AT_A_TIME):
             own = slice(start, start + FILES_AT_A_TIME)
-            run = _Run(rows[own] if order is None else kernels.take(rows, order[own]), self._spool)
+            run = _Run(rows[own] if order is None else pc.take(rows, order[own]), self._spool)
             self._pieces.append(Piece(run, 0, len(run.numbers)))
 
     def finish(self, work: Callable[[list[Piece]], list[R]]) -> dict[Group, R]:
@@ -91,12 +91,12 @@ class Sorter(Generic[Label, Group]):
 
     def _number(self, codes: ArrowArray, labels: Sequence[Label]) -> ArrowArray:
         """Each code's group number. Every batch may have every label, and Python sees each only the first time."""
-        used = kernels.unique(codes)
+        used = pc.unique(codes)
         with self._numbering:
             _, by_code = self._numbers_by_code.setdefault(id(labels), (labels, array("i")))
             by_code += array("i", [_UNSEEN]) * (len(labels) - len(by_code))
-            is_new = kernels.equal(kernels.take(_in_arrow(by_code), used), _UNSEEN)
-            for code in sorted(kernels.filter(used, is_new).to_pylist()):
+            is_new = pc.equal(pc.take(_in_arrow(by_code), used), _UNSEEN)
+            for code in sorted(pc.filter(used, is_new).to_pylist()):
                 by_code[code] = self._numbers.setdefault(self._group_of(labels[code]), len(self._numbers))
             return _in_arrow(by_code)
 
