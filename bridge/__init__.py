@@ -6,26 +6,24 @@ The public interface is `__all__`, `bridge.airflow` and `bridge.aws_lambda`. Eve
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from bridge.api import ddl, gc, history, load_config, prune, regenerate, status, unregister, verify
+from bridge.api import ddl, gc, history, load_config, post_commit, prune, regenerate, status, unregister, verify, watch
+from bridge.commands.result import Result, Verification
 from bridge.errors import BridgeError, CatalogError, LogError, PostCommitError, Refused, StorageError, UsageError
-from bridge.result import Result, Verification
-from bridge.triggers.hook import post_commit
-from bridge.triggers.watching import watch
 
 if TYPE_CHECKING:
-    from bridge.config import Config
-    from bridge.garbage import Collection
-    from bridge.removal import Removal
-    from bridge.reports.history import HistoryEntry
-    from bridge.reports.status import Status
+    from bridge.commands.gc import Collection
+    from bridge.commands.history import HistoryEntry
+    from bridge.commands.status.status import Status
+    from bridge.commands.unregister import Removal
+    from bridge.config.lake import Config
 else:
     # Loaded when asked for, since a hook imports this package after every commit.
     _HOMES = {
-        "Collection": "garbage",
-        "Config": "config",
-        "HistoryEntry": "reports.history",
-        "Removal": "removal",
-        "Status": "reports.status",
+        "Collection": "commands.gc",
+        "Config": "config.lake",
+        "HistoryEntry": "commands.history",
+        "Removal": "commands.unregister",
+        "Status": "commands.status.status",
     }
 
     def __getattr__(name):

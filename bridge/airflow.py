@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from bridge.config_file import read_config
+from bridge.commands.gc import collect_garbage
+from bridge.commands.result import Attempt
+from bridge.commands.status.overview import quick_status
+from bridge.commands.sync import sync
+from bridge.config.keywords import Keywords
+from bridge.config.options import Options, TableArgument, parse_options
+from bridge.config.toml import read_config
 from bridge.delta.log_segment import list_log, list_whole_log
 from bridge.errors import BridgeError, Refused, UsageError, extra
-from bridge.garbage import collect_garbage
-from bridge.keywords import Keywords
-from bridge.options import Options, TableArgument, parse_options
-from bridge.reports.overview import quick_status
 from bridge.storage.registry import open_store
-from bridge.sync import sync
-from bridge.triggers.attempt import Attempt
 
 with extra("airflow"):
     import airflow

@@ -1,23 +1,34 @@
 """The Python functions. Their keywords are the table options in docs/reference.md."""
 
+import inspect
 import logging
 import os
-from typing import TYPE_CHECKING, Unpack, overload
+import threading
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import ContextDecorator
+from datetime import timedelta
+from functools import wraps
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast, overload
 
-from bridge.errors import UsageError
-from bridge.keywords import Keywords
-from bridge.options import Options, TableArgument, parse_options
-from bridge.result import Result, Verification
-from bridge.sync import sync
+from bridge.commands.result import Result, Verification
+from bridge.commands.sync import sync
+from bridge.config.keywords import Keywords
+from bridge.config.options import Options, TableArgument, parse_options
+from bridge.config.parsers import duration
+from bridge.errors import BridgeError, PostCommitError, UsageError
 
 if TYPE_CHECKING:
-    from bridge.config import Config
-    from bridge.garbage import Collection
-    from bridge.removal import Removal
-    from bridge.reports.history import HistoryEntry
-    from bridge.reports.status import Status
+    from bridge.commands.gc import Collection
+    from bridge.commands.history import HistoryEntry
+    from bridge.commands.result import Attempt
+    from bridge.commands.status.status import Status
+    from bridge.commands.unregister import Removal
+    from bridge.config.lake import Config
 
 logger = logging.getLogger("bridge")
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def regenerate(
@@ -51,7 +62,7 @@ def verify(
     `files` also opens every data file's footer. `trino`, `athena`, `redshift` or `snowflake` is the address of an
     engine whose row counts, NULL counts and bounds are compared with the log's statistics.
     """
-    from bridge.reports.verification import verify_table
+    from bridge.commands.verify.verification import verify_table
 
     engines = {"trino": trino, "athena": athena, "redshift": redshift, "snowflake": snowflake}
     verification, _ = verify_table(parse_options(table, options), files, engines)
@@ -60,7 +71,7 @@ def verify(
 
 def ddl(table: TableArgument, **options: Unpack[Keywords]) -> str:
     """The SQL that defines the table, given its `name` and one `engine`."""
-    from bridge.reports.ddl import ddl_of
+    from bridge.commands.ddl import ddl_of
 
     sql, warnings = ddl_of(parse_options(table, options))
     for warning in warnings:
@@ -70,7 +81,7 @@ def ddl(table: TableArgument, **options: Unpack[Keywords]) -> str:
 
 def load_config(path: str | os.PathLike[str], **options: Unpack[Keywords]) -> "Config":
     """Read a bridge.toml. `options` win over the file's. Iterate over the result for its tables."""
-    from bridge.config_file import read_config
+    from bridge.config.toml import read_config
 
     return read_config(path, options)
 
@@ -86,10 +97,10 @@ def status(
 
     `full` costs a full run's reads, and finds drift and what engines would trip over. It is the default for one table.
     """
-    from bridge.config import Config
-    from bridge.reports.full_status import full_status
-    from bridge.reports.orphans import survey_catalogs
-    from bridge.reports.overview import overview, quick_status
+    from bridge.commands.orphans import survey_catalogs
+    from bridge.commands.status.full import full_status
+    from bridge.commands.status.overview import overview, quick_status
+    from bridge.config.lake import Config
 
     if not isinstance(table, Config):
         return (quick_status if full is False else full_status)(parse_options(table, options))
@@ -103,14 +114,14 @@ def status(
 
 def history(table: TableArgument, *, limit: int | None = None, **options: Unpack[Keywords]) -> "list[HistoryEntry]":
     """The table's commits, newest first, with the published one marked."""
-    from bridge.reports.history import history_of
+    from bridge.commands.history import history_of
 
     return history_of(parse_options(table, options), limit)
 
 
 def gc(table: TableArgument, *, dry_run: bool = False, **options: Unpack[Keywords]) -> "Collection":
     """Delete our own copies and metadata that no query has needed for `retain`."""
-    from bridge.garbage import Collection, collect_garbage
+    from bridge.commands.gc import Collection, collect_garbage
 
     parsed = parse_options(table, options)
     return Collection.of(parsed, *collect_garbage(parsed, dry_run=dry_run), dry_run=dry_run)
@@ -120,16 +131,16 @@ def unregister(
     table: TableArgument, *, purge: bool = False, dry_run: bool = False, **options: Unpack[Keywords]
 ) -> "Removal":
     """Drop what we made in the catalog, which is Glue unless another is named. `purge` deletes our files too."""
-    from bridge.removal import unregister as remove
+    from bridge.commands.unregister import unregister as remove
 
     return remove(parse_options(table, options).with_default_catalog(), purge=purge, dry_run=dry_run)
 
 
 def prune(config: "Config | str | os.PathLike[str]", *, dry_run: bool = False) -> "list[Removal]":
     """Drop the config's orphans from their catalogs. If a listing failed, the others go, and then that is raised."""
-    from bridge.config import Config
-    from bridge.pruning import prune_orphan
-    from bridge.reports.orphans import survey_catalogs
+    from bridge.commands.orphans import survey_catalogs
+    from bridge.commands.unregister import prune_orphan
+    from bridge.config.lake import Config
 
     config = (config if isinstance(config, Config) else load_config(config)).with_default_catalog()
     lake = config.search()
@@ -150,3 +161,114 @@ def sync_and_log(options: Options, *, full: bool = False, files: bool = False, d
     for warning in result.warnings:
         logger.warning("%s: %s", result.table, warning)
     return result
+
+
+class post_commit(ContextDecorator):
+    """Around a writer's code, as a context manager or a decorator: publish whatever it committed.
+
+    That happens even if the code then raises, and its exception is never replaced. A failed sync must not look
+    like a failed write, or the caller would write twice: it is logged to the `bridge` logger, and only with
+    `raise_errors` raised, as `PostCommitError`. Wrong options raise `UsageError` at once, before any write.
+    """
+
+    def __init__(self, table: TableArgument, *, raise_errors: bool = False, **options: Unpack[Keywords]) -> None:
+        self._options = parse_options(table, options)
+        self._raise_errors = raise_errors
+        self.result: Result | None = None
+        """What the last sync did, or None if it failed."""
+        self.error: Exception | None = None
+
+    def __call__(self, writer: F) -> F:
+        """Calling a coroutine or a generator function runs none of its code, so each gets a wrapper of its kind."""
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return writer(*args, **kwargs)
+
+        async def await_(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return await writer(*args, **kwargs)
+
+        def iterate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            with self:
+                return (yield from writer(*args, **kwargs))
+
+        async def iterate_async(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+            with self:
+                generator = writer(*args, **kwargs)
+                resume = generator.asend(None)
+                while True:  # What `yield from` would do, if there were one for this kind.
+                    try:
+                        item = await resume
+                    except StopAsyncIteration:
+                        return
+                    try:
+                        resume = generator.asend((yield item))
+                    except GeneratorExit:
+                        await generator.aclose()
+                        raise
+                    except BaseException as error:
+                        resume = generator.athrow(error)
+
+        wrapper: Callable[..., Any] = call
+        if inspect.iscoroutinefunction(writer):
+            wrapper = await_
+        elif inspect.isgeneratorfunction(writer):
+            wrapper = iterate
+        elif inspect.isasyncgenfunction(writer):
+            wrapper = iterate_async
+        return cast(F, wraps(writer)(wrapper))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, raised: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        table = self._options.table
+        try:
+            self.result, self.error = sync_and_log(self._options), None
+        except Exception as error:
+            self.result, self.error = None, error
+            if self._raise_errors and raised is None:
+                cause = f"The write to {table} stands, but its manifests were not updated: {error}"
+                raise PostCommitError(cause, "Do not repeat the write. Run regenerate.") from error
+            is_unexpected = not isinstance(error, BridgeError)
+            logger.error("Manifests of %s were not updated: %s", table, error, exc_info=is_unexpected)
+
+
+def watch(
+    table: "TableArgument | Config",
+    *,
+    stop: threading.Event | None = None,
+    interval: str | float | timedelta = 5,
+    check_every: str | float | timedelta = "1h",
+    discover_every: str | float | timedelta = 30,
+    prune: bool = False,
+    report: Callable[[dict[str, Any]], object] | None = None,
+    **options: Unpack[Keywords],
+) -> None:
+    """Follow a table, or all of a config's, until `stop` is set. The syncs in hand are then finished.
+
+    `report` is called, from any thread, with each line that `watch --json` would print. By default they are logged.
+    """
+    from bridge.config.lake import Config
+    from bridge.watcher.watcher import Schedule, Watcher
+
+    if isinstance(table, Config):
+        no_options_beside_a_config(options)
+    config = table if isinstance(table, Config) else Config(tables=(parse_options(table, options),), is_whole=False)
+
+    def tell(attempt: "Attempt") -> None:
+        fields = attempt.fields()
+        if report:
+            report(fields)
+        elif attempt.error:
+            logger.error("%s: %s", attempt.table, fields["reason"])
+        else:
+            logger.info("%s: %s, version %s", attempt.table, attempt.outcome, fields["version"])
+
+    schedule = Schedule(
+        interval=duration(interval), check_every=duration(check_every), discover_every=duration(discover_every)
+    )
+    Watcher(config, tell, schedule, prune=prune, stop=stop).run()

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from bridge.config_file import read_config
-from bridge.entries import group_by_target
+from bridge.commands.result import Attempt
+from bridge.commands.sync import sync
+from bridge.config.options import Options, Target
+from bridge.config.outputs import group_by_target
+from bridge.config.toml import read_config
 from bridge.errors import BridgeError
-from bridge.options import Options, Target
-from bridge.parallel import each
-from bridge.sync import sync
-from bridge.triggers.attempt import Attempt
-from bridge.triggers.events import outputs_in
+from bridge.threads import each
+from bridge.watcher.events import outputs_in
 
 __all__ = ["handler"]
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from bridge.catalogs.metastore import ExistingPartition, ExistingTable, Stale
+from bridge.catalogs.metastore.metastore import ExistingPartition, ExistingTable, Stale
+from bridge.config.parsers import Name
 from bridge.errors import CatalogError
-from bridge.option_values import Name
 
 
 class MemoryMetastore:

@@ -7,7 +7,7 @@ import pytest
 from trino.exceptions import TrinoQueryError
 
 import bridge
-from bridge.steps import Runner, in_order
+from bridge.publication.plan import Runner, in_order
 from harness.servers import java_home, spark_home, utf8_environment
 from harness.tables import Table
 

@@ -5,7 +5,7 @@ import pytest
 from pymetastore.hive_metastore import ttypes
 
 import bridge
-from bridge.catalogs.hive import HiveMetastore
+from bridge.catalogs.metastore.hive import HiveMetastore
 from harness import servers
 from harness.memory_metastore import name_of
 from harness.processes import free_port, wait_until

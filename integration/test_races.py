@@ -21,7 +21,7 @@ from harness.processes import CLI, running, wait_until
 from harness.proxy import proxy
 from harness.tables import Table, manifests
 
-SYNC = "import sys, bridge, bridge.state.lease as lease; lease.TERM = 2.0\n"
+SYNC = "import sys, bridge, bridge.publication.lease as lease; lease.TERM = 2.0\n"
 ONCE = SYNC + "print(bridge.regenerate(sys.argv[1]).reason)"
 FOREVER = SYNC + "while True: bridge.regenerate(sys.argv[1], full=sys.argv[2] == 'full')"
 

@@ -2,7 +2,7 @@ from collections import defaultdict
 
 import pytest
 
-from bridge.catalogs.metastore_catalog import MetastoreCatalog
+from bridge.catalogs.metastore.catalog import MetastoreCatalog
 from bridge.catalogs.registry import CATALOGS
 from harness.memory_metastore import MemoryMetastore
 

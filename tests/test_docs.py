@@ -10,8 +10,8 @@ import pytest
 
 import bridge
 from bridge.cli.arguments import parse_arguments
+from bridge.config.keywords import Keywords
 from bridge.engines.profiles import ENGINES
-from bridge.keywords import Keywords
 from harness.processes import ROOT
 from harness.tables import Table
 

@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from bridge.config.options import Options
+from bridge.config.parsers import Name
 from bridge.engines.relation import IcebergRelation, Relation
 from bridge.errors import CatalogError, Notice
-from bridge.option_values import Name
-from bridge.options import Options
-from bridge.steps import Runner, Step
+from bridge.publication.plan import Runner, Step
 
 SIDES = ("a", "b")
 

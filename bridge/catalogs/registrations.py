@@ -7,16 +7,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from bridge.catalogs.catalog import Catalog, CatalogEntry, IcebergEntry, Ownership, SymlinkEntry
-from bridge.catalogs.specs import default_view_catalog
+from bridge.catalogs.metastore.specs import default_view_catalog
+from bridge.config.options import REMEMBERED_BY_NAME, Options
 from bridge.delta.schema import Array, DataType, Map, Struct
 from bridge.engines.columns import check_columns, check_name, served_columns
 from bridge.engines.profiles import ENGINES
 from bridge.engines.relation import IcebergRelation, Relation
 from bridge.errors import Refused
-from bridge.options import REMEMBERED_BY_NAME, Options
-from bridge.publication import Publication
-from bridge.state.state import PublishedVersion, Registration
-from bridge.steps import Phase, Step
+from bridge.publication.plan import Phase, Step
+from bridge.publication.publication import Publication
+from bridge.publication.state import PublishedVersion, Registration
 
 
 def recall_registration(

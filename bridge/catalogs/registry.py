@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from bridge.catalogs.catalog import Catalog
-from bridge.catalogs.metastore_catalog import MetastoreCatalog
-from bridge.options import Options
+from bridge.catalogs.metastore.catalog import MetastoreCatalog
+from bridge.config.options import Options
 
 
 def aws_settings_of(options: Options) -> dict[str, str]:
@@ -18,19 +18,19 @@ def aws_settings_of(options: Options) -> dict[str, str]:
 
 
 def _glue(options: Options) -> Catalog:
-    from bridge.catalogs.glue import Glue
+    from bridge.catalogs.metastore.glue import Glue
 
     return MetastoreCatalog(Glue(options.catalog_id, aws_settings_of(options)))
 
 
 def _hive(options: Options) -> Catalog:
-    from bridge.catalogs.hive import HiveMetastore
+    from bridge.catalogs.metastore.hive import HiveMetastore
 
     return MetastoreCatalog(HiveMetastore(options.catalog))
 
 
 def _snowflake(options: Options) -> Catalog:
-    from bridge.catalogs.snowflake import Snowflake
+    from bridge.catalogs.snowflake.catalog import Snowflake
 
     return Snowflake(options.catalog.partition("://")[2])
 

@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 from msgspec import Struct
 
 from bridge import __version__
+from bridge.config.options import OPTIONS
+from bridge.config.parsers import duration
 from bridge.errors import UsageError, did_you_mean
-from bridge.option_values import duration
-from bridge.options import OPTIONS
 
 _EVENTS = "s3://lake/events"
 _ENGINE_FLAGS = ("trino", "athena", "redshift", "snowflake")

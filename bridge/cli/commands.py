@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 from bridge.cli import output
 from bridge.cli.arguments import engine_addresses
-from bridge.entries import combine
+from bridge.commands.result import Attempt
+from bridge.commands.sync import sync
+from bridge.config.options import Options
+from bridge.config.outputs import combine
 from bridge.errors import BridgeError, UsageError
-from bridge.options import Options
-from bridge.sync import sync
-from bridge.triggers.attempt import Attempt
 
 
 def for_each_table(tables: list[Options], arguments: Namespace) -> int:
@@ -52,7 +52,7 @@ def _register(options: Options, arguments: Namespace) -> int:
 
 
 def _unregister(options: Options, arguments: Namespace) -> int:
-    from bridge.removal import unregister
+    from bridge.commands.unregister import unregister
 
     removal = unregister(options, purge=arguments.purge, dry_run=arguments.dry_run)
     output.removal(removal, arguments.json)
@@ -62,7 +62,7 @@ def _unregister(options: Options, arguments: Namespace) -> int:
 
 
 def _ddl(options: Options, arguments: Namespace) -> int:
-    from bridge.reports.ddl import ddl_of
+    from bridge.commands.ddl import ddl_of
 
     sql, warnings = ddl_of(options)
     output.ddl(sql, [warning.text for warning in warnings])
@@ -70,7 +70,7 @@ def _ddl(options: Options, arguments: Namespace) -> int:
 
 
 def _verify(options: Options, arguments: Namespace) -> int:
-    from bridge.reports.verification import verify_table
+    from bridge.commands.verify.verification import verify_table
 
     verification, advice = verify_table(options, arguments.files, engine_addresses(arguments))
     output.verification(verification, advice, arguments.json)
@@ -78,14 +78,14 @@ def _verify(options: Options, arguments: Namespace) -> int:
 
 
 def _history(options: Options, arguments: Namespace) -> int:
-    from bridge.reports.history import history_of
+    from bridge.commands.history import history_of
 
     output.history(options, history_of(options, arguments.limit), arguments.json)
     return 0
 
 
 def _gc(options: Options, arguments: Namespace) -> int:
-    from bridge.garbage import Collection, collect_garbage
+    from bridge.commands.gc import Collection, collect_garbage
 
     garbage, warnings = collect_garbage(options, dry_run=arguments.dry_run)
     output.garbage(Collection.of(options, garbage, warnings, dry_run=arguments.dry_run), garbage, arguments.json)

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from bridge.cli import output
 from bridge.cli.commands import for_each_table
-from bridge.cli.standard_output import say
-from bridge.config import Config, Lake
+from bridge.cli.output import say
+from bridge.commands.result import Attempt
+from bridge.config.lake import Config, Lake
 from bridge.errors import BridgeError, expected
-from bridge.triggers.attempt import Attempt
 
 
 def run_on_lake(config: Config, arguments: Namespace) -> int:
@@ -26,7 +26,7 @@ def run_on_lake(config: Config, arguments: Namespace) -> int:
     status = for_each_table(lake.tables, arguments)
     failures: list[tuple[object, BridgeError]] = [*lake.failures, *(lake.empty_prefixes if must_have_tables else ())]
     if arguments.command == "verify":
-        from bridge.reports.orphans import survey_catalogs
+        from bridge.commands.orphans import survey_catalogs
 
         survey = survey_catalogs(config, lake)
         _warn_of(survey.failures)
@@ -38,9 +38,9 @@ def run_on_lake(config: Config, arguments: Namespace) -> int:
 
 def _status(config: Config, lake: Lake, arguments: Namespace) -> int:
     from bridge.cli import status_output
-    from bridge.reports.full_status import full_status
-    from bridge.reports.orphans import survey_catalogs
-    from bridge.reports.overview import overview
+    from bridge.commands.orphans import survey_catalogs
+    from bridge.commands.status.full import full_status
+    from bridge.commands.status.overview import overview
 
     survey = survey_catalogs(config, lake)
     _warn_of(survey.failures)
@@ -58,8 +58,8 @@ def _status(config: Config, lake: Lake, arguments: Namespace) -> int:
 
 
 def _prune(config: Config, lake: Lake, arguments: Namespace) -> int:
-    from bridge.pruning import prune_orphan
-    from bridge.reports.orphans import survey_catalogs
+    from bridge.commands.orphans import survey_catalogs
+    from bridge.commands.unregister import prune_orphan
 
     output.warn(error.cause for _, error in lake.empty_prefixes)
     survey = survey_catalogs(config, lake)

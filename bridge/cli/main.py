@@ -13,13 +13,12 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from bridge.cli import commands
 from bridge.cli.arguments import parse_arguments, whole_parser
-from bridge.cli.output import complain
-from bridge.cli.standard_output import say, standard_output
+from bridge.cli.output import complain, say, standard_output
+from bridge.config.options import OPTIONS, Options, parse_options
 from bridge.errors import BridgeError, UsageError
-from bridge.options import OPTIONS, Options, parse_options
 
 if TYPE_CHECKING:
-    from bridge.config import Config
+    from bridge.config.lake import Config
 
 
 def run() -> NoReturn:
@@ -83,8 +82,8 @@ def _logging_to_stderr(verbose: bool) -> Iterator[None]:
 
 
 def _config(arguments: Namespace) -> "Config":
-    from bridge.config import Config
-    from bridge.config_file import read_config
+    from bridge.config.lake import Config
+    from bridge.config.toml import read_config
 
     if arguments.command == "prune" and (arguments.tables or not arguments.config):
         raise UsageError("prune needs a whole config.", "Pass --config, and name no table.")

@@ -1,27 +1,55 @@
 """Results as text for people, or as JSON lines for programs. Errors and warnings go to standard error."""
 
 import json
+import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from bridge.cli.standard_output import say
+from bridge.commands.result import BLANK, Attempt, Result, Verification
+from bridge.config.options import Options
 from bridge.errors import BridgeError, Refused
-from bridge.options import Options
-from bridge.result import Result, Verification
-from bridge.steps import Progress, no_progress
-from bridge.triggers.attempt import BLANK, Attempt
+from bridge.publication.plan import Progress, no_progress
 
 if TYPE_CHECKING:
+    from bridge.commands.gc import Collection
+    from bridge.commands.history import HistoryEntry
+    from bridge.commands.orphans import Orphan
+    from bridge.commands.unregister import Removal
     from bridge.formats.format import Garbage
-    from bridge.garbage import Collection
-    from bridge.removal import Removal
-    from bridge.reports.history import HistoryEntry
-    from bridge.reports.orphans import Orphan
 
 _MOST_PROBLEMS = 50
+
+
+class StandardOutput:
+    def __init__(self) -> None:
+        self._mutex = threading.Lock()
+        self.failure: OSError | None = None
+
+    def say(self, text: str, end: str = "\n") -> None:
+        with self._mutex:
+            try:
+                print(text, end=end, flush=True)
+            except OSError as error:
+                self.failure = error
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+    def exit_status(self, status: int) -> int:
+        """The command's own, unless its output was lost."""
+        failure, self.failure = self.failure, None
+        if failure is None:
+            return status
+        if isinstance(failure, BrokenPipeError):  # As after `| head`.
+            return 141
+        print(f"Error: Standard output could not be written: {failure.strerror}.", file=sys.stderr)
+        return max(status, 1)
+
+
+standard_output = StandardOutput()
+say = standard_output.say
 
 
 def complain(error: BridgeError, table: str = "") -> None:

@@ -9,14 +9,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from bridge.cli.arguments import engine_addresses
-from bridge.cli.output import print_json
-from bridge.cli.standard_output import say
+from bridge.cli.output import print_json, say
+from bridge.commands.clients.client import QueryClient
+from bridge.commands.clients.registry import one_address, open_client
+from bridge.commands.selftest.cases import CASES
+from bridge.commands.selftest.run import SelfTest
+from bridge.config.options import Options, parse_options
 from bridge.errors import UsageError
-from bridge.options import Options, parse_options
-from bridge.queries.client import QueryClient
-from bridge.queries.registry import one_address, open_client
-from bridge.selftest.cases import CASES
-from bridge.selftest.run import SelfTest
 
 
 def selftest(given: dict[str, Any], arguments: Namespace) -> int:

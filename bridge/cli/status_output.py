@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from bridge.cli.output import count, indented, print_json
-from bridge.cli.standard_output import say
-from bridge.reports.status import WORST_FIRST, Status
+from bridge.cli.output import count, indented, print_json, say
+from bridge.commands.status.status import WORST_FIRST, Status
 
 
 def at_a_glance(rows: Sequence[Status], as_json: bool) -> None:

@@ -11,12 +11,11 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from bridge.cli.output import summary
-from bridge.cli.standard_output import say, standard_output
-from bridge.config import Config
+from bridge.cli.output import say, standard_output, summary
+from bridge.commands.result import Attempt
+from bridge.config.lake import Config
 from bridge.errors import UsageError
-from bridge.triggers.attempt import Attempt
-from bridge.triggers.watcher import Schedule, Watcher
+from bridge.watcher.watcher import Schedule, Watcher
 
 _DEFAULT_INTERVAL = 5.0
 
@@ -46,11 +45,11 @@ def watch(load: Callable[[], Config], arguments: Namespace) -> int:
             stack.callback(signal.signal, number, signal.signal(number, stop))
         stack.callback(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, lambda *_: watcher.reload(load)))
         if arguments.metrics_port is not None:
-            from bridge.triggers.metrics import serve_metrics
+            from bridge.watcher.metrics import serve_metrics
 
             stack.callback(serve_metrics(watcher, arguments.metrics_host, arguments.metrics_port).shutdown)
         if arguments.queue:
-            from bridge.triggers.sqs import QueueReader
+            from bridge.watcher.sqs import QueueReader
 
             QueueReader(arguments.queue, watcher, tell).start()
         if sys.stdout.isatty() and not arguments.json:

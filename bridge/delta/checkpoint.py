@@ -18,8 +18,8 @@ from bridge.delta.log_segment import LOG, DamagedCheckpoint
 from bridge.delta.partition_dictionary import PartitionDictionary
 from bridge.delta.plain_types import plain_type
 from bridge.errors import LogError, Malformed
-from bridge.parallel import each
 from bridge.storage.store import Entry, Store
+from bridge.threads import each
 
 _BATCH_ROWS = 1 << 17
 _FETCHED_WHOLE = 4 << 20

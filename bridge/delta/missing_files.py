@@ -6,10 +6,10 @@ from typing import Any
 from bridge.delta.actions import DataFile
 from bridge.delta.deletion_vectors import vector_file
 from bridge.delta.paths import resolve_path
-from bridge.parallel import each
 from bridge.storage.location import Location
 from bridge.storage.registry import open_store
 from bridge.storage.store import Store
+from bridge.threads import each
 
 
 def missing_files(files: Iterable[DataFile], table: Store, storage_options: Mapping[str, Any]) -> list[Location]:

@@ -9,9 +9,9 @@ from typing import Any
 from bridge.delta.actions import Action, DataFile, parse_files
 from bridge.delta.json_lines import FileAction, Line, decode_from_disk, decode_in_pieces, read_log_file
 from bridge.errors import RESTORE, LogError, Malformed
-from bridge.parallel import each
 from bridge.storage.location import Location
 from bridge.storage.store import Entry, Store
+from bridge.threads import each
 
 _READ_AHEAD_COMMITS = 256
 _READ_AHEAD_BYTES = 16 << 20

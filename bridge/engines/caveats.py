@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from bridge.config.options import Options
 from bridge.delta.schema import Array, DataType, Map, inner_types, primitives
 from bridge.engines.columns import Columns
 from bridge.engines.partition_values import spell_value, typed_value
 from bridge.engines.partitions import NULL, folder_values
 from bridge.engines.relation import Relation
 from bridge.errors import Notice
-from bridge.options import Options
 
 _NUMBERS = ("byte", "short", "integer", "long", "decimal")
 

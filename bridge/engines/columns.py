@@ -6,12 +6,12 @@ from collections.abc import Iterable
 
 import msgspec
 
+from bridge.config.options import Options
+from bridge.config.parsers import Name
 from bridge.delta.schema import Array, DataType, Field, Struct, inner_types, nested_fields, primitives
 from bridge.delta.table_configuration import TableConfiguration
 from bridge.engines.profiles import METASTORE, Dialect, Engine
 from bridge.errors import Refused, UsageError
-from bridge.option_values import Name
-from bridge.options import Options
 
 _MAX_TYPE_LENGTH = 131_072
 

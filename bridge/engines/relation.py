@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 
+from bridge.config.parsers import Name
 from bridge.engines.columns import Columns
-from bridge.option_values import Name
 
 SERDE = "org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe"
 INPUT_FORMAT = "org.apache.hadoop.hive.ql.io.SymlinkTextInputFormat"

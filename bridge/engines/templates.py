@@ -8,6 +8,8 @@ from typing import Any
 
 import jinja2
 
+from bridge.config.options import Options
+from bridge.config.parsers import Name
 from bridge.delta.schema import Map
 from bridge.engines import relation as symlink
 from bridge.engines.columns import type_name
@@ -17,8 +19,6 @@ from bridge.engines.profiles import ENGINES, HIVE, TRINO, Dialect
 from bridge.engines.quoting import catalog_comment
 from bridge.engines.relation import IcebergRelation, Relation
 from bridge.errors import Refused, UsageError
-from bridge.option_values import Name
-from bridge.options import Options
 
 OWNER = "delta_bridge"  # The key in an object's comment.
 PARTITIONS_PER_STATEMENT = 100  # Glue's limit, which Athena and Redshift pass on.

@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from bridge.delta.update import TableUpdate
 from bridge.errors import Notice
-from bridge.publication import Publication
-from bridge.state.state import PublishedVersion, Registration, State
-from bridge.steps import Step
+from bridge.publication.plan import Step
+from bridge.publication.publication import Publication
+from bridge.publication.state import PublishedVersion, Registration, State
 from bridge.storage.store import Store
 
 if TYPE_CHECKING:

@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
+from bridge.config.options import Options
 from bridge.formats.format import Format
 from bridge.formats.iceberg.format import IcebergFormat
 from bridge.formats.symlink.format import SymlinkFormat
 from bridge.formats.symlink.layout import MANIFESTS
-from bridge.options import Options
-from bridge.publication import Publication
-from bridge.state.file import StateFile
-from bridge.state.state import State
+from bridge.publication.publication import Publication
+from bridge.publication.state import State
+from bridge.publication.state_file import StateFile
 from bridge.storage.store import ABSENT
 
 FORMATS: dict[str, Format] = {"symlink": SymlinkFormat(), "iceberg": IcebergFormat()}

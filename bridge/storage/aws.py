@@ -8,7 +8,7 @@ from typing import Any
 
 from bridge.errors import BridgeError, UsageError, did_you_mean
 from bridge.storage.clients import shared
-from bridge.waiting import MUTE_AFTER
+from bridge.threads import MUTE_AFTER
 
 logger = logging.getLogger(__name__)
 

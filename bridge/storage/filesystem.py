@@ -11,7 +11,7 @@ import fsspec
 from bridge.errors import BridgeError, StorageError
 from bridge.storage.location import Location
 from bridge.storage.store import ABSENT, Blob, Conflict, Content, Entry, NoSuchFile, Write, beside_state
-from bridge.waiting import waiting_for
+from bridge.threads import waiting_for
 
 # fsspec has no common names for these.
 _TIME_KEYS = ("mtime", "LastModified", "last_modified", "updated", "modificationTime", "created")

@@ -11,10 +11,9 @@ from itertools import count
 from typing import IO
 
 from bridge.errors import StorageError
-from bridge.parallel import CORES
 from bridge.storage.location import Location
 from bridge.storage.store import ABSENT, Blob, Conflict, Content, Entry, NoSuchFile, Write, beside_state, chunks_of
-from bridge.waiting import waiting_for
+from bridge.threads import CORES, waiting_for
 
 logger = logging.getLogger(__name__)
 

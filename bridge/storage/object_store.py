@@ -15,10 +15,9 @@ from typing import IO, Any, TypeVar, cast
 from obstore import exceptions
 
 from bridge.errors import StorageError
-from bridge.parallel import each
 from bridge.storage.location import Location
 from bridge.storage.store import ABSENT, Blob, Conflict, Content, Entry, NoSuchFile, Write
-from bridge.waiting import MUTE_AFTER, waiting_for
+from bridge.threads import MUTE_AFTER, each, waiting_for
 
 T = TypeVar("T")
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from bridge import CatalogError
-from bridge.catalogs.metastore import ColumnSpec, PartitionSpec, Stale, TableSpec
-from bridge.catalogs.specs import same_place
+from bridge.catalogs.metastore.metastore import ColumnSpec, PartitionSpec, Stale, TableSpec
+from bridge.catalogs.metastore.specs import same_place
 from harness.memory_metastore import name_of
 
 ID, CITY = ColumnSpec(name="id", type="bigint", comment="the key"), ColumnSpec(name="city", type="string")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 import bridge
-from bridge.catalogs.metastore import ColumnSpec, TableSpec
+from bridge.catalogs.metastore.metastore import ColumnSpec, TableSpec
 from bridge.cli.main import main
 from harness.actions import delete_rows
 from harness.memory_metastore import name_of, rows_of

@@ -205,7 +205,7 @@ def test_unregister_drops_the_table_and_no_file(events, glue, cli, name):
 
 def test_atomic_waits_for_the_grace_and_switches_in_one_call(events, glue, register, wire, monkeypatch):
     waits = []
-    monkeypatch.setattr("bridge.catalogs.switch.time", SimpleNamespace(sleep=waits.append, time=time.time))
+    monkeypatch.setattr("bridge.catalogs.metastore.switch.time", SimpleNamespace(sleep=waits.append, time=time.time))
     register(events, atomic=True)
     register(events.add("Rome"))
     assert register(events).outcome == "unchanged"

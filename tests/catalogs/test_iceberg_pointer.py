@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import bridge
-from bridge.catalogs.metastore import TableSpec
+from bridge.catalogs.metastore.metastore import TableSpec
 from harness import iceberg
 from harness.memory_metastore import name_of
 

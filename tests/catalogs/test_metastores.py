@@ -1,6 +1,6 @@
 import pytest
 
-from bridge.catalogs.glue import Glue
+from bridge.catalogs.metastore.glue import Glue
 from harness.memory_metastore import MemoryMetastore
 from tests.catalogs.suite import MetastoreSuite
 

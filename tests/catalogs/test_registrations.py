@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import bridge
-from bridge.catalogs.metastore import ColumnSpec, TableSpec
+from bridge.catalogs.metastore.metastore import ColumnSpec, TableSpec
 from harness.actions import delete_rows, field, metadata, protocol, struct_of
 from harness.memory_metastore import name_of, rows_of
 from harness.tables import Table, manifests
@@ -57,7 +57,7 @@ def test_each_name_remembers_its_own_options(events, metastores):
 
 def test_the_grace_is_remembered(events, monkeypatch):
     waits = []
-    monkeypatch.setattr("bridge.catalogs.switch.time", SimpleNamespace(time=time.time, sleep=waits.append))
+    monkeypatch.setattr("bridge.catalogs.metastore.switch.time", SimpleNamespace(time=time.time, sleep=waits.append))
     register(events, atomic=True, grace="1h")
     register(events.add("Rome"))
     register(events.add("Bern"))

@@ -7,7 +7,7 @@ import boto3
 import pytest
 
 import bridge
-from bridge.steps import Runner, in_order
+from bridge.publication.plan import Runner, in_order
 from harness.memory_metastore import name_of, rows_of
 
 OPTIONS = {"name": "d.t", "catalog": "thrift://memory"}

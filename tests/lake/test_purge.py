@@ -3,7 +3,7 @@
 import pytest
 
 import bridge
-from bridge.catalogs.metastore import ColumnSpec, TableSpec
+from bridge.catalogs.metastore.metastore import ColumnSpec, TableSpec
 from harness import iceberg
 from harness.actions import delete_rows
 from harness.memory_metastore import name_of

@@ -3,7 +3,7 @@ import json
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from bridge.state.text_map import TextMap
+from bridge.publication.text_map import TextMap
 from harness.properties import SEED, examples
 
 KEYS = st.text("a=/, {}é\\", max_size=3)

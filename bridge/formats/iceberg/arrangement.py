@@ -7,11 +7,11 @@ from itertools import accumulate, pairwise
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bridge.datafiles.resolver import ServedFile
 from bridge.delta.file_batch import ArrowArray
+from bridge.formats.iceberg.derived_files import SideFiles
 from bridge.formats.iceberg.entries import Entries, urls_of
 from bridge.formats.iceberg.manifests import Draft, Segment
-from bridge.formats.iceberg.side_files import SideFiles
-from bridge.rewrite.rewriter import ServedFile
 
 MOST_FILES = 4096
 """In a segment. Taking a file out of one then takes a few milliseconds."""

@@ -21,10 +21,10 @@ from bridge.formats.iceberg.metadata import (
 )
 from bridge.formats.iceberg.revision import Revision, retained
 from bridge.formats.iceberg.table import IcebergTable
-from bridge.parallel import CORES, each
-from bridge.state.state import PublishedVersion
-from bridge.steps import Phase, Runner, Step
+from bridge.publication.plan import Phase, Runner, Step
+from bridge.publication.state import PublishedVersion
 from bridge.storage.store import ABSENT, Blob, Store
+from bridge.threads import CORES, each
 
 _METADATA_FILES_KEPT = 100
 """An engine that has cached the catalog's pointer may still ask for an earlier one."""

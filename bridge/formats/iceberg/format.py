@@ -7,8 +7,8 @@ from bridge.delta.update import Changes, NeedsSnapshot, TableUpdate
 from bridge.errors import Notice
 from bridge.formats.format import Garbage, Plan
 from bridge.formats.iceberg.layout import COPIES, METADATA, VERSION_HINT
-from bridge.publication import Publication
-from bridge.state.state import PublishedVersion, State
+from bridge.publication.publication import Publication
+from bridge.publication.state import PublishedVersion, State
 from bridge.storage.store import ICEBERG_FOLDER, Store
 
 if TYPE_CHECKING:

@@ -6,6 +6,8 @@ from functools import partial
 
 import pyarrow.compute as pc
 
+from bridge.datafiles.copy.names import list_copies
+from bridge.datafiles.resolver import ServedFile
 from bridge.delta.actions import DataFile
 from bridge.delta.file_batch import ArrowArray, FileBatch
 from bridge.delta.update import Snapshot
@@ -25,22 +27,20 @@ from bridge.formats.iceberg.commit import (
     time_after,
     trimming_steps,
 )
+from bridge.formats.iceberg.derived_files import SideFiles
 from bridge.formats.iceberg.entries import Entries
 from bridge.formats.iceberg.layout import COPIES, VERSION_HINT
 from bridge.formats.iceberg.manifest_list import read_segments
 from bridge.formats.iceberg.manifests import DamagedMetadata, Segment, read_segment
 from bridge.formats.iceberg.metadata import DELTA_VERSION, FINGERPRINT, Metadata, find_latest, list_metadata
 from bridge.formats.iceberg.revision import Revision, retained, table_uuid
-from bridge.formats.iceberg.side_files import SideFiles
-from bridge.formats.iceberg.stretches import Stretches
 from bridge.formats.iceberg.table import IcebergTable
-from bridge.parallel import CORES, each, room_for_large_tables
-from bridge.publication import Publication
-from bridge.rewrite.copy_names import list_copies
-from bridge.rewrite.rewriter import ServedFile
-from bridge.state.state import PublishedVersion, retire
-from bridge.steps import Step
+from bridge.formats.iceberg.url_ranges import Stretches
+from bridge.publication.plan import Step
+from bridge.publication.publication import Publication
+from bridge.publication.state import PublishedVersion, retire
 from bridge.storage.store import Store
+from bridge.threads import CORES, each, room_for_large_tables
 
 
 def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVersion | None) -> Plan:

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
+from bridge.datafiles.copy.names import list_copies
 from bridge.delta.replay import LogReplay
 from bridge.delta.update import Changes
 from bridge.engines.relation import metadata_file, number_of_metadata_file
@@ -20,11 +21,10 @@ from bridge.formats.iceberg.manifest_list import list_name, read_segments
 from bridge.formats.iceberg.manifests import DamagedMetadata, Segment, read_segment
 from bridge.formats.iceberg.metadata import Json, Metadata, find_latest, is_ours, list_metadata, read_metadata
 from bridge.formats.iceberg.revision import retained, with_snapshots
-from bridge.parallel import each
-from bridge.publication import Publication
-from bridge.rewrite.copy_names import list_copies
-from bridge.state.state import PublishedVersion
+from bridge.publication.publication import Publication
+from bridge.publication.state import PublishedVersion
 from bridge.storage.store import ICEBERG_FOLDER, Entry, Store
+from bridge.threads import each
 
 
 def plan_expiry(publication: Publication, before: PublishedVersion) -> Plan | None:

@@ -7,24 +7,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
 
+from bridge.datafiles.copy.names import Origin, copy_key
 from bridge.delta.actions import DataFile
 from bridge.delta.update import Changes, NeedsSnapshot
 from bridge.engines.relation import metadata_file, number_of_metadata_file
 from bridge.formats.format import Plan
 from bridge.formats.iceberg.arrangement import MOST_OVERLAP, drafts_of_entries, drafts_of_files, merge_small, overlap
 from bridge.formats.iceberg.commit import hint_steps, lost_snapshots, snapshot_steps, trimming_steps
+from bridge.formats.iceberg.derived_files import SideFiles
 from bridge.formats.iceberg.entries import Entries, urls_of
 from bridge.formats.iceberg.layout import COPIES, VERSION_HINT, delete_file_key
 from bridge.formats.iceberg.manifest_list import read_segments
 from bridge.formats.iceberg.manifests import DamagedMetadata, Draft, Segment, read_segment
 from bridge.formats.iceberg.metadata import FINGERPRINT, ForeignMetadata, Metadata, read_metadata
 from bridge.formats.iceberg.revision import Revision
-from bridge.formats.iceberg.side_files import SideFiles
 from bridge.formats.iceberg.table import IcebergTable
-from bridge.parallel import each
-from bridge.publication import Publication
-from bridge.rewrite.copy_names import Origin, copy_key
-from bridge.state.state import PublishedVersion, retire
+from bridge.publication.publication import Publication
+from bridge.publication.state import PublishedVersion, retire
+from bridge.threads import each
 
 # Past this many segments that could list its path, a file that is newer than the base is taken to be new.
 _ALWAYS_SEARCHED = 16

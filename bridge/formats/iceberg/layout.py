@@ -2,8 +2,8 @@
 
 import re
 
+from bridge.datafiles.copy.names import Origin
 from bridge.delta.actions import DataFile
-from bridge.rewrite.copy_names import Origin
 from bridge.storage.store import ICEBERG_FOLDER
 
 # The table's location is a folder of its own, because Trino's DROP TABLE deletes all that lies below it.

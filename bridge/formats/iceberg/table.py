@@ -5,6 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from bridge.config.options import Options
+from bridge.datafiles.inspect.columns import fields_in
+from bridge.datafiles.parquet.reader import open_data_file
+from bridge.datafiles.readers import Readers, ReadSchema
+from bridge.datafiles.resolver import Rewriter
 from bridge.delta.actions import DataFile
 from bridge.delta.paths import resolve_path
 from bridge.delta.schema import Field, FieldPath, lowered, nested_fields
@@ -21,14 +26,8 @@ from bridge.formats.iceberg.layout import COPIES
 from bridge.formats.iceberg.metadata import NAME_MAPPING, Metadata
 from bridge.formats.iceberg.partitions import PartitionColumn, Partitions
 from bridge.formats.iceberg.schema import iceberg_fields, types_by_id
-from bridge.options import Options
-from bridge.parallel import each
-from bridge.publication import Publication
-from bridge.rewrite.footer_columns import fields_in
-from bridge.rewrite.parquet_file import open_data_file
-from bridge.rewrite.readers import Readers
-from bridge.rewrite.rewriter import Rewriter
-from bridge.rewrite.tasks import ReadSchema
+from bridge.publication.publication import Publication
+from bridge.threads import each
 
 _INTEGERS = ("byte", "short", "integer", "long")
 

@@ -13,7 +13,7 @@ from bridge.delta.file_batch import ArrowArray
 from bridge.formats.symlink.manifest import Block, Manifest
 from bridge.formats.symlink.sorter import FILES_AT_A_TIME, Piece, Sorter, as_integers, deal, rows_of
 from bridge.formats.symlink.spool import Spool
-from bridge.parallel import CORES, each
+from bridge.threads import CORES, each
 
 _LARGE_FOLDER = 8 * FILES_AT_A_TIME
 _BYTES_IN_MEMORY = 160 << 20

@@ -13,11 +13,11 @@ from typing import Any
 from bridge.catalogs.catalog import Baseline
 from bridge.formats.symlink.layout import is_manifest, manifest_key, read_manifests
 from bridge.formats.symlink.manifest import Manifest
-from bridge.parallel import each
-from bridge.publication import Publication
-from bridge.state.state import PublishedVersion
-from bridge.steps import Runner
+from bridge.publication.plan import Runner
+from bridge.publication.publication import Publication
+from bridge.publication.state import PublishedVersion
 from bridge.storage.store import OWN_FOLDER, Conflict, Store
+from bridge.threads import each
 
 
 class Side:

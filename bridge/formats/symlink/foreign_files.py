@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Mapping
 from bridge.errors import Notice, Refused
 from bridge.formats.symlink.layout import folder_of, is_manifest
 from bridge.formats.symlink.manifest import Manifest
-from bridge.steps import Phase, Step
+from bridge.publication.plan import Phase, Step
 from bridge.storage.store import Entry, Store
 
 _MOST_WARNINGS = 5

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from bridge.datafiles.copy.names import COPIES
 from bridge.delta.update import Changes, NeedsSnapshot, TableUpdate
 from bridge.formats.format import Garbage, Plan
 from bridge.formats.symlink.layout import MANIFESTS
 from bridge.formats.symlink.manifest import files_in
-from bridge.formats.symlink.volumes import is_in_a_metastore, volumes_of
-from bridge.publication import Publication
-from bridge.rewrite.copy_names import COPIES
-from bridge.state.state import PublishedVersion, State
-from bridge.state.text_map import TextMap
+from bridge.formats.symlink.statistics import is_in_a_metastore, volumes_of
+from bridge.publication.publication import Publication
+from bridge.publication.state import PublishedVersion, State
+from bridge.publication.text_map import TextMap
 from bridge.storage.store import OWN_FOLDER, Conflict, NoSuchFile, Store
 
 if TYPE_CHECKING:

@@ -4,25 +4,24 @@ from collections.abc import Iterable
 from itertools import compress
 from typing import TYPE_CHECKING
 
+from bridge.datafiles.copy.names import COPIES, list_copies
+from bridge.datafiles.copy.steps import copy_steps, whole_files
+from bridge.datafiles.readers import RewriteTask
+from bridge.datafiles.resolver import Rewriter, ServedFile
 from bridge.delta.actions import DataFile
 from bridge.delta.update import Snapshot
 from bridge.formats.format import Plan
 from bridge.formats.symlink.foreign_files import check_strays, checksum_steps
 from bridge.formats.symlink.layout import MANIFESTS, folder_of, is_manifest, manifest_key
 from bridge.formats.symlink.manifest import Manifest
+from bridge.formats.symlink.misplaced_files import is_scattered, scattered_by
 from bridge.formats.symlink.readers import caveats, open_rewriter
-from bridge.formats.symlink.scattering import is_scattered, scattered_by
+from bridge.formats.symlink.statistics import Tally
 from bridge.formats.symlink.steps import describe_faults, manifest_steps
-from bridge.formats.symlink.volumes import Tally
-from bridge.parallel import CORES, each, room_for_large_tables
-from bridge.publication import Publication
-from bridge.rewrite.copy_names import COPIES, list_copies
-from bridge.rewrite.reuse import whole_files
-from bridge.rewrite.rewriter import Rewriter, ServedFile
-from bridge.rewrite.steps import copy_steps
-from bridge.rewrite.tasks import RewriteTask
-from bridge.state.state import PublishedVersion, retire
-from bridge.state.text_map import TextMap
+from bridge.publication.publication import Publication
+from bridge.publication.state import PublishedVersion, retire
+from bridge.publication.text_map import TextMap
+from bridge.threads import CORES, each, room_for_large_tables
 
 if TYPE_CHECKING:
     from bridge.delta.file_batch import FileBatch

@@ -3,11 +3,11 @@
 import time
 
 from bridge.catalogs.catalog import SIDES
+from bridge.datafiles.copy.names import COPY_KEY, list_copies
 from bridge.formats.format import Garbage
 from bridge.formats.symlink.atomic import expired_files, index_key, read_index, side_root
 from bridge.formats.symlink.layout import MANIFESTS, is_manifest, read_manifests
-from bridge.rewrite.copy_names import COPY_KEY, list_copies
-from bridge.state.state import State
+from bridge.publication.state import State
 from bridge.storage.store import Store
 
 

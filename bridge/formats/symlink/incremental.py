@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
+from bridge.datafiles.copy.names import COPIES, Origin
+from bridge.datafiles.copy.steps import copy_steps, reusable_copies
+from bridge.datafiles.resolver import Rewriter, ServedFile
 from bridge.delta.actions import DataFile
 from bridge.delta.update import Changes, NeedsSnapshot
 from bridge.errors import Refused
@@ -9,18 +12,15 @@ from bridge.formats.format import Plan
 from bridge.formats.symlink.foreign_files import check_strays, checksum_steps
 from bridge.formats.symlink.layout import manifest_key
 from bridge.formats.symlink.manifest import BLOCK_BYTES, Manifest, files_in
+from bridge.formats.symlink.misplaced_files import folders_to_search, is_scattered, scattered_by
 from bridge.formats.symlink.readers import caveats, open_rewriter, serves_alike
-from bridge.formats.symlink.scattering import folders_to_search, is_scattered, scattered_by
+from bridge.formats.symlink.statistics import Tally, Volumes, edited, is_in_a_metastore, volumes_of
 from bridge.formats.symlink.steps import describe_faults, manifest_steps
-from bridge.formats.symlink.volumes import Tally, Volumes, edited, is_in_a_metastore, volumes_of
-from bridge.parallel import each
-from bridge.publication import Publication
-from bridge.rewrite.copy_names import COPIES, Origin
-from bridge.rewrite.rewriter import Rewriter, ServedFile
-from bridge.rewrite.steps import copy_steps, reusable_copies
-from bridge.state.state import PublishedVersion, retire
-from bridge.state.text_map import TextMap
+from bridge.publication.publication import Publication
+from bridge.publication.state import PublishedVersion, retire
+from bridge.publication.text_map import TextMap
 from bridge.storage.store import ABSENT, Entry, Store
+from bridge.threads import each
 
 _WORTH_SCANNING = 4 * BLOCK_BYTES
 

@@ -2,8 +2,8 @@
 
 from bridge.engines.path_rules import PathRule
 from bridge.formats.symlink.manifest import Manifest
-from bridge.parallel import each
 from bridge.storage.store import Store
+from bridge.threads import each
 
 MANIFESTS = "_symlink_format_manifest"
 LINE_BREAKS = PathRule(description="a line break in their path, which a manifest cannot hold", characters="\r\n")

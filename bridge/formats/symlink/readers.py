@@ -2,16 +2,15 @@
 
 from msgspec.structs import replace
 
+from bridge.datafiles.copy.names import COPIES
+from bridge.datafiles.readers import Readers, ReadSchema
+from bridge.datafiles.resolver import REWRITE, Rewriter
 from bridge.delta.table_configuration import TableConfiguration
 from bridge.delta.update import TableUpdate
 from bridge.engines.partitions import PartitionFolders
 from bridge.errors import Notice, Refused
 from bridge.formats.symlink.layout import LINE_BREAKS
-from bridge.publication import Publication
-from bridge.rewrite.copy_names import COPIES
-from bridge.rewrite.readers import Readers
-from bridge.rewrite.rewriter import REWRITE, Rewriter
-from bridge.rewrite.tasks import ReadSchema
+from bridge.publication.publication import Publication
 
 
 def open_rewriter(publication: Publication, update: TableUpdate) -> Rewriter:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from bridge.delta.file_batch import ArrowArray
 from bridge.formats.symlink.spool import Spool
-from bridge.parallel import CORES, each
+from bridge.threads import CORES, each
 
 Label = TypeVar("Label")
 Group = TypeVar("Group", bound=Hashable)

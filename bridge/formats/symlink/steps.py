@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 
 from bridge.formats.symlink.layout import manifest_key
 from bridge.formats.symlink.manifest import Manifest
-from bridge.parallel import each
-from bridge.steps import Phase, Runner, Step
+from bridge.publication.plan import Phase, Runner, Step
 from bridge.storage.store import ABSENT, Store
+from bridge.threads import each
 
 _FEWEST_BATCHES = 32
 """So that every thread has work, and little is on disk twice."""

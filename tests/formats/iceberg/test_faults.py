@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 import bridge
-from bridge.garbage import collect_garbage
-from bridge.options import parse_options
+from bridge.commands.gc import collect_garbage
+from bridge.config.options import parse_options
 from harness import iceberg
 from harness.actions import delete_rows
 from harness.faults import Killed, inject
@@ -71,7 +71,7 @@ def test_readers_never_break_and_the_next_run_ends_exact(events, memory, tmp_pat
 
 @pytest.mark.parametrize("takes_effect", [False, True])
 def test_a_failure_of_each_request_in_turn(s3_table, wire, monkeypatch, takes_effect):
-    monkeypatch.setattr("bridge.state.lease.TERM", 1.0)
+    monkeypatch.setattr("bridge.publication.lease.TERM", 1.0)
     bridge.regenerate(s3_table.add("Oslo").uri, format="iceberg")
 
     def fail_one(request, forward):

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 import bridge
-from bridge.garbage import collect_garbage
-from bridge.options import parse_options
+from bridge.commands.gc import collect_garbage
+from bridge.config.options import parse_options
 from harness.actions import add, delete_rows, metadata, protocol, remove
 from harness.properties import SEED, examples
 from harness.tables import Table, manifests

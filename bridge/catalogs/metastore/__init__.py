@@ -1,0 +1,1 @@
+"""Glue and the Hive metastore."""

@@ -1,0 +1,157 @@
+"""Glue or a Hive metastore as a `Catalog`."""
+
+from dataclasses import replace
+from functools import partial
+
+from bridge.catalogs.catalog import SIDES, CatalogEntry, IcebergEntry, Ownership, RecordedEntry, not_ours
+from bridge.catalogs.metastore.metastore import METADATA_LOCATION, ExistingTable, Metastore, TableSpec
+from bridge.catalogs.metastore.pointer import Pointer, output_of
+from bridge.catalogs.metastore.reconciler import Reconciler
+from bridge.catalogs.metastore.specs import (
+    ADOPTED,
+    OUTPUT,
+    PINNED,
+    PREFIX,
+    SIDE,
+    STALE,
+    TABLE,
+    VERSION,
+    catalog_of_view,
+    view_spec,
+    with_parameters,
+    without_statistics,
+)
+from bridge.catalogs.metastore.switch import Switch
+from bridge.config.options import Options
+from bridge.config.parsers import Name
+from bridge.engines.profiles import ENGINES
+from bridge.engines.relation import PHYSICAL
+from bridge.errors import CatalogError, Refused
+from bridge.publication.plan import Phase, Step, catalog_step
+
+_LONGEST_CAUSE = 1000  # A Hive metastore takes 4,000 characters.
+
+
+class MetastoreCatalog:
+    engine = "trino"
+    follows_files = False
+    renders_templates = False
+
+    def __init__(self, metastore: Metastore) -> None:
+        self._metastore = metastore
+
+    def read_back(self, name: Name) -> RecordedEntry | None:
+        existing = self._metastore.get(name)
+        return _recorded(existing.spec) if existing else None
+
+    def list_entries(self) -> dict[Name, RecordedEntry]:
+        entries = {name: entry for name, spec in self._metastore.list_tables().items() if (entry := _recorded(spec))}
+        for name, entry in list(entries.items()):
+            for behind in map(name.suffixed, (PHYSICAL, *SIDES)):
+                if behind in entries and entries[behind].output == entry.output:
+                    del entries[behind]
+        return entries
+
+    def mark_stale(self, name: Name, ownership: Ownership, cause: str) -> None:
+        existing = self._metastore.get(name)
+        if existing and ownership.owns(existing.spec.parameters.get(OUTPUT)):
+            marked = with_parameters(existing.spec, {STALE: cause[:_LONGEST_CAUSE]})
+            if marked != existing.spec:
+                self._metastore.update(name, marked, existing)
+
+    def plan(self, entry: CatalogEntry, ownership: Ownership, options: Options) -> list[Step]:
+        if isinstance(entry, IcebergEntry):
+            return self._plan_iceberg(entry, ownership, options)
+        relation = entry.relation
+        if (entry.atomic or relation.view) and not all(ENGINES[name].reads_presto_views for name in relation.engines):
+            raise Refused(
+                "Redshift Spectrum cannot read the view that --view and --atomic put in the catalog.",
+                "Use --rewrite, or create Redshift's own view with `ddl --engine redshift --view`.",
+                code="unsupported_view",
+            )
+        reconciler = Reconciler(self._metastore, ownership, adopt=options.adopt)
+        if entry.atomic:
+            return Switch(reconciler, entry, options).plan()
+
+        existing = reconciler.find(relation.name)
+        if relation.view:
+            steps = reconciler.plan_table(relation.table, relation, entry.baseline, reconciler.find(relation.table))
+            view = view_spec(relation, ownership, relation.table, options.view_catalog)
+            steps += reconciler.plan_definition(relation.name, view, existing)
+        else:
+            steps = reconciler.plan_table(relation.name, relation, entry.baseline, existing)
+        if existing and existing.spec.view_text:
+            is_the_same_view = relation.view and SIDE not in existing.spec.parameters
+            if entry.baseline is None or not is_the_same_view:
+                steps += reconciler.plan_leftovers(relation.name, keep=[relation.table])
+        return steps
+
+    def plan_removal(
+        self, name: Name, ownership: Ownership, options: Options, plain: CatalogEntry | None
+    ) -> list[Step]:
+        reconciler = Reconciler(self._metastore, ownership, adopt=False)
+        existing = self._metastore.get(name)
+        if existing is None:
+            return reconciler.plan_leftovers(name, keep=[])
+        owner = output_of(existing.spec)
+        if not ownership.owns(owner):
+            raise not_ours(name, owner, "Drop it by hand if you mean to.")
+        if existing.spec.format != options.format:
+            return []
+        if ADOPTED in existing.spec.parameters:
+            return self._plan_release(name, existing, ownership, options, plain)
+        drop = catalog_step(f"drop {name}", partial(self._metastore.drop, name))
+        return [drop, *reconciler.plan_leftovers(name, keep=[])]
+
+    def drop_database(self, database: str) -> None:
+        self._metastore.drop_database(database)
+
+    def close(self) -> None:
+        self._metastore.close()
+
+    def _plan_iceberg(self, entry: IcebergEntry, ownership: Ownership, options: Options) -> list[Step]:
+        name = entry.relation.name
+        existing = self._metastore.get(name)
+        steps = Pointer(self._metastore, entry.relation, ownership, adopt=options.adopt).plan(existing)
+        if existing and existing.spec.view_text:
+            steps += Reconciler(self._metastore, ownership, adopt=False).plan_leftovers(name, keep=[])
+        return steps
+
+    def _plan_release(
+        self, name: Name, existing: ExistingTable, ownership: Ownership, options: Options, plain: CatalogEntry | None
+    ) -> list[Step]:
+        """An adopted table is left working: on the manifests themselves, and with any table that its view needs."""
+        steps = []
+        if SIDE in existing.spec.parameters:
+            if plain is None:
+                raise CatalogError(
+                    f"{name} was adopted, and is atomic now. We cannot tell what to hand back.",
+                    "Run `register --no-atomic`, then `unregister`.",
+                )
+            steps = self.plan(plain, ownership, options)
+
+        def release() -> None:
+            for table in (name.suffixed(PHYSICAL), name):
+                found = self._metastore.get(table)
+                if found and ownership.owns(found.spec.parameters.get(OUTPUT)):
+                    theirs = {key: value for key, value in found.spec.parameters.items() if not key.startswith(PREFIX)}
+                    self._metastore.update(table, without_statistics(replace(found.spec, parameters=theirs)), found)
+
+        change = f"release {name}, which was adopted and so is not ours to drop"
+        return [*steps, catalog_step(change, release, Phase.RETIRE)]
+
+
+def _recorded(spec: TableSpec) -> RecordedEntry | None:
+    output, parameters = output_of(spec), spec.parameters
+    if not output:
+        return None
+    version, view_catalog = parameters.get(VERSION, ""), catalog_of_view(spec.view_text)
+    return RecordedEntry(
+        output=output,
+        format=spec.format,
+        version=int(version) if version.isdecimal() else None,
+        options={"view_catalog": view_catalog} if view_catalog else {},
+        table=parameters.get(TABLE, ""),
+        pinned=PINNED in parameters,
+        metadata_file=parameters.get(METADATA_LOCATION, "").rpartition("/")[2],
+    )

@@ -1,0 +1,106 @@
+"""An Iceberg table in a metastore: one pointer to a metadata file, which moves by compare-and-swap."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+
+from bridge.catalogs.catalog import Ownership, not_ours, other_format
+from bridge.catalogs.metastore.metastore import METADATA_LOCATION, ExistingTable, Metastore, Stale, TableSpec
+from bridge.catalogs.metastore.specs import ADOPTED, OUTPUT, iceberg_spec, merged, reads_alike
+from bridge.engines.relation import IcebergRelation, number_of_metadata_file
+from bridge.errors import CatalogError, Refused
+from bridge.publication.plan import Step, catalog_step
+from bridge.storage.store import ICEBERG_FOLDER, Conflict
+
+logger = logging.getLogger(__name__)
+
+_ATTEMPTS = 5
+
+
+def output_of(spec: TableSpec) -> str | None:
+    """The output that an entry serves. An engine that writes to an Iceberg table may drop our parameters."""
+    output, found, _ = spec.parameters.get(METADATA_LOCATION, "").rpartition(f"/{ICEBERG_FOLDER}/metadata/")
+    return spec.parameters.get(OUTPUT) or (output if found else None)
+
+
+class Pointer:
+    def __init__(self, metastore: Metastore, relation: IcebergRelation, ownership: Ownership, *, adopt: bool) -> None:
+        self._metastore = metastore
+        self._name = relation.name
+        self._ownership = ownership
+        self._adopt = adopt
+        self._wanted = iceberg_spec(relation, ownership)
+
+    def plan(self, existing: ExistingTable | None) -> list[Step]:
+        name = self._name
+        if existing is None:
+            return [catalog_step(f"create {name}", partial(self._metastore.create, name, self._wanted))]
+        self._check(existing)
+        spec = self._merged(existing)
+        if existing.spec.format != "iceberg":
+            return [catalog_step(f"rebuild {name}", partial(self._rebuild, spec, existing))]
+        swap = partial(self._swap, existing)
+        if _pointer(existing.spec) != _pointer(spec) or not reads_alike(spec, existing.spec):
+            return [catalog_step(f"point {name} at {_pointer(spec).rpartition('/')[2]}", swap)]
+        if replace(spec, location=existing.spec.location) != existing.spec:
+            return [catalog_step(f"record the version in {name}", swap, drift=False)]
+        return []
+
+    def _check(self, existing: ExistingTable) -> None:
+        """Raises unless we may change the entry."""
+        spec, owner = existing.spec, output_of(existing.spec)
+        if not (owner or existing.is_symlink):
+            raise not_ours(self._name, None, "It has data of its own, so --adopt cannot take it. Choose another name.")
+        if self._adopt:
+            return
+        if not self._ownership.owns(owner):
+            raise not_ours(self._name, owner, "Pass --adopt to take it over, or choose another name.")
+        if spec.format != "iceberg":
+            raise other_format(self._name, spec.format)
+        if _number(spec) is None:
+            raise Refused(
+                f"Someone wrote to the Iceberg table {self._name}: it points at {_pointer(spec)}, which is not ours."
+                " Delta has none of those changes.",
+                "Make them in the Delta table if they are wanted. Then pass --adopt to discard them here.",
+                code="foreign_commit",
+            )
+        if OUTPUT not in spec.parameters:
+            raise not_ours(self._name, None, "It is on our metadata, so --adopt can take it over.")
+
+    def _merged(self, existing: ExistingTable) -> TableSpec:
+        spec = merged(self._wanted, existing.spec)
+        was_written_to = existing.spec.format == "iceberg" and _number(existing.spec) is None
+        if was_written_to and ADOPTED not in existing.spec.parameters:  # It only lost our parameters.
+            return replace(spec, parameters={key: value for key, value in spec.parameters.items() if key != ADOPTED})
+        return spec
+
+    def _rebuild(self, spec: TableSpec, existing: ExistingTable) -> None:
+        self._metastore.drop(self._name)
+        self._metastore.create(self._name, spec, replacing=existing)
+
+    def _swap(self, planned_on: ExistingTable) -> None:
+        existing: ExistingTable | None = planned_on
+        for _ in range(_ATTEMPTS):
+            if existing is None:
+                break
+            self._check(existing)
+            has_moved = _pointer(existing.spec) != _pointer(planned_on.spec)
+            if has_moved and (_number(existing.spec) or 0) > (_number(self._wanted) or 0):
+                raise Conflict(f"A later run has moved {self._name} on.")
+            try:
+                self._metastore.update(self._name, self._merged(existing), existing)
+                return
+            except Stale:
+                logger.debug("%s was changed by someone else. Reading it again", self._name)
+                existing = self._metastore.get(self._name)
+        raise CatalogError(f"Someone else keeps changing {self._name}, or has dropped it.", "Run again.")
+
+
+def _pointer(spec: TableSpec) -> str:
+    return spec.parameters.get(METADATA_LOCATION, "")
+
+
+def _number(spec: TableSpec) -> int | None:
+    """None if the file is not one of ours."""
+    _, found, name = _pointer(spec).rpartition(f"/{ICEBERG_FOLDER}/metadata/")
+    return number_of_metadata_file(name) if found else None

@@ -1,0 +1,238 @@
+"""A relation as a metastore should hold it."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from msgspec import structs
+
+from bridge.catalogs.catalog import Ownership
+from bridge.catalogs.comments import digests, merged_comments
+from bridge.catalogs.metastore.metastore import METADATA_LOCATION, ColumnSpec, TableSpec
+from bridge.catalogs.metastore.presto_view import comments_of_view, decode_view, encode_view, view_with_comments
+from bridge.config.parsers import Name
+from bridge.delta.schema import nested_fields, primitives
+from bridge.engines.columns import Column, type_name
+from bridge.engines.profiles import METASTORE, TRINO, metastore_dialect
+from bridge.engines.quoting import catalog_comment
+from bridge.engines.relation import IcebergRelation, Relation
+
+# Our parameters. Users have them stored, so their names and meanings stay.
+PREFIX = "delta_bridge."
+OUTPUT = f"{PREFIX}output"
+TABLE_ID = f"{PREFIX}table_id"
+VERSION = f"{PREFIX}version"
+TABLE = f"{PREFIX}table"
+COMMITTED_AT = f"{PREFIX}committed_at"
+PINNED = f"{PREFIX}pinned"
+STALE = f"{PREFIX}stale"
+"""Why later commits are refused."""
+ADOPTED = f"{PREFIX}adopted"
+SIDE = f"{PREFIX}side"
+SWITCHED = f"{PREFIX}switched"
+TABLE_COMMENT = f"{PREFIX}comment"
+"""A view's own comment must be "Presto View", so this keeps the comment of the table that it replaced."""
+COPIED_COMMENTS = f"{PREFIX}copied_comments."
+"""Followed by a number. See `comments.py`."""
+_DIGESTS_A_PARAMETER = 400  # A Hive metastore takes 4,000 characters.
+# With COLUMN_STATS_ACCURATE, which ANALYZE leaves, Hive would answer count(*) from our estimate.
+_STATISTICS = {"numFiles", "numRows", "totalSize", "rawDataSize", "COLUMN_STATS_ACCURATE"}
+_TEXT_TYPES = ("string", "varchar(65535)")
+
+OFFLINE = "presto_offline"
+"""Trino and Presto fail any query on a table that has this parameter, and quote its value."""
+BUILDING = "Delta Bridge is building this table. If that lasts, run `register` again."
+
+
+def table_spec(relation: Relation, ownership: Ownership) -> TableSpec:
+    def specs(columns: Iterable[Column]) -> tuple[ColumnSpec, ...]:
+        return tuple(_column(column.stored, column, relation) for column in columns)
+
+    parameters = {"EXTERNAL": "TRUE", **_marks(ownership)}
+    spec = TableSpec(
+        columns=specs(relation.columns.data),
+        partition_columns=specs(relation.columns.partition),
+        location=relation.manifests_url,
+        data_locations=data_locations(relation.data_url, ownership),
+        parameters=with_statistics(parameters, None if relation.volumes is None else relation.volumes.values()),
+    )
+    return _with_copied_comments(spec, relation.comment)
+
+
+def iceberg_spec(relation: IcebergRelation, ownership: Ownership) -> TableSpec:
+    """Engines take the columns from the metadata. Those here are for people who browse the catalog."""
+    columns = []
+    for column in relation.columns.all:
+        hive_type = type_name(column.type, METASTORE)
+        if not all(re.fullmatch(r"(?a)\w+", member.name) for member in nested_fields(column.type)):
+            hive_type = "string"  # A metastore would reject the type.
+        columns.append(
+            ColumnSpec(name=column.name.lower()[:255], type=hive_type, comment=catalog_comment(column.comment))
+        )
+    parameters = {"EXTERNAL": "TRUE", "table_type": "ICEBERG", METADATA_LOCATION: relation.metadata_url}
+    spec = TableSpec(
+        columns=tuple(columns),
+        location=relation.location,
+        data_locations=data_locations(relation.data_url, ownership),
+        parameters=parameters | _marks(ownership),
+    )
+    return _with_copied_comments(spec, relation.comment)
+
+
+def view_spec(relation: Relation, ownership: Ownership, behind: Name, view_catalog: str) -> TableSpec:
+    """A view in the form that Presto, Trino and Athena store. `view_catalog` is the engine's name for this catalog."""
+    dialect = TRINO
+    if relation.engines == ("trino",):  # The others know no finer timestamps than milliseconds.
+        dialect = structs.replace(
+            TRINO, types={**TRINO.types, "timestamp": "timestamp(6)", "timestamp_ntz": "timestamp(6)"}
+        )
+    quote = dialect.identifier
+
+    def select(column: Column) -> str:
+        value = quote(column.stored)
+        # Trino's precision is a setting, and a view whose types differ from its query's is rejected as stale.
+        if primitives(column.type) & {"timestamp", "timestamp_ntz"}:
+            value = f"CAST({value} AS {type_name(column.type, dialect)})"
+        return f"{value} AS {quote(column.name)}"
+
+    columns = relation.columns.all
+    definition = {
+        "originalSql": f"SELECT {', '.join(map(select, columns))} FROM {quote(behind.database)}.{quote(behind.table)}",
+        "catalog": view_catalog or default_view_catalog(relation.engines),
+        "runAsInvoker": True,  # The view has no owner, and lends no one a right.
+        "schema": behind.database,
+        "columns": [{"name": column.name.lower(), "type": type_name(column.type, dialect)} for column in columns],
+    }
+    spec = TableSpec(
+        columns=tuple(_column(column.name, column, relation) for column in columns),
+        view_text=encode_view(definition),
+        parameters={"presto_view": "true", "comment": "Presto View", **_marks(ownership)},
+    )
+    return _with_copied_comments(spec, relation.comment)
+
+
+def data_locations(data_url: str, ownership: Ownership) -> tuple[str, ...]:
+    """The table's folder, and the output's, where its copies lie."""
+    return (data_url,) if f"{ownership.output}/".startswith(f"{data_url}/") else (data_url, ownership.output)
+
+
+def with_text_keys_of(existing: TableSpec, wanted: TableSpec) -> TableSpec:
+    """Any type of text holds a partition value, so that is not worth a rebuild, which loses the table's grants."""
+    types = {column.name: column.type for column in existing.partition_columns if column.type in _TEXT_TYPES}
+    columns = (
+        replace(c, type=types.get(c.name, c.type)) if c.type in _TEXT_TYPES else c for c in wanted.partition_columns
+    )
+    return replace(wanted, partition_columns=tuple(columns))
+
+
+def default_view_catalog(engines: Sequence[str]) -> str:
+    return "awsdatacatalog" if "athena" in engines else "hive"
+
+
+def catalog_of_view(view_text: str) -> str | None:
+    """The `view_catalog` that a view of ours was made with."""
+    catalog = decode_view(view_text).get("catalog")
+    return str(catalog) if catalog else None
+
+
+def merged(wanted: TableSpec, existing: TableSpec) -> TableSpec:
+    """What we want, with the parameters and comments that others set. They outlast a change of kind too."""
+    dropped = {"comment", TABLE_COMMENT, STALE, PINNED, "presto_view" if existing.view_text else "EXTERNAL"}
+    if existing.parameters.get(OFFLINE) == BUILDING:
+        dropped.add(OFFLINE)
+    if existing.format == "iceberg":
+        dropped |= {"table_type", METADATA_LOCATION, "previous_metadata_location"}
+    if SIDE not in wanted.parameters:
+        dropped |= {SIDE, SWITCHED}
+    if "numFiles" in wanted.parameters or wanted.view_text or wanted.format == "iceberg":
+        dropped |= _STATISTICS
+    copied = {key: value for key, value in existing.parameters.items() if key.startswith(COPIED_COMMENTS)}
+    theirs = {key: value for key, value in existing.parameters.items() if key not in dropped and key not in copied}
+
+    parameters = {**theirs, **wanted.parameters}
+    if OUTPUT not in existing.parameters:
+        parameters[ADOPTED] = "true"
+    found = [_comments_of(existing), comments_of_view(existing.view_text)]
+    comments = merged_comments(_comments_of(wanted), found, " ".join(copied.values()).split())
+    return _with_comments(replace(wanted, parameters=parameters), comments)
+
+
+def with_statistics(
+    parameters: Mapping[str, str], volumes: Iterable[tuple[int, int | None, int]] | None
+) -> dict[str, str]:
+    """With the total of these files, rows and bytes in the place of any earlier figures. None changes nothing."""
+    if volumes is None:
+        return dict(parameters)
+    files, rows, sizes = zip((0, 0, 0), *volumes, strict=True)
+    figures = {"numFiles": sum(files), "totalSize": sum(sizes)}
+    if None not in rows:
+        figures["numRows"] = sum(rows)
+    others = {key: value for key, value in parameters.items() if key not in _STATISTICS}
+    return others | {key: str(figure) for key, figure in figures.items()}
+
+
+def without_statistics(spec: TableSpec) -> TableSpec:
+    return replace(spec, parameters={key: value for key, value in spec.parameters.items() if key not in _STATISTICS})
+
+
+def with_parameters(spec: TableSpec, parameters: dict[str, str]) -> TableSpec:
+    return replace(spec, parameters={**spec.parameters, **parameters})
+
+
+def needs_rebuild(one: TableSpec, other: TableSpec) -> bool:
+    """No metastore can change an entry's kind or its partition columns."""
+    if (one.kind, one.format) != (other.kind, other.format):
+        return True
+    return _types(one.partition_columns) != _types(other.partition_columns)
+
+
+def reads_alike(one: TableSpec, other: TableSpec) -> bool:
+    """Whether they differ at most in comments and parameters."""
+    same_columns = _types(one.columns) == _types(other.columns)
+    same_view = view_with_comments(one.view_text, {}) == view_with_comments(other.view_text, {})
+    return same_columns and same_view and same_place(one.location, other.location)
+
+
+def same_place(one: str, other: str) -> bool:
+    """Hive writes file:///a as file:/a, and people add a slash."""
+    return one.replace("file:///", "file:/").rstrip("/") == other.replace("file:///", "file:/").rstrip("/")
+
+
+def _types(columns: Iterable[ColumnSpec]) -> list[tuple[str, str]]:
+    return [(column.name, column.type) for column in columns]
+
+
+def _comments_of(spec: TableSpec) -> dict[str, str]:
+    comments = {column.name: column.comment for column in spec.columns + spec.partition_columns}
+    return comments | {"": spec.parameters.get(TABLE_COMMENT if spec.view_text else "comment", "")}
+
+
+def _with_comments(spec: TableSpec, comments: Mapping[str, str]) -> TableSpec:
+    def commented(columns: Iterable[ColumnSpec]) -> tuple[ColumnSpec, ...]:
+        return tuple(replace(column, comment=catalog_comment(comments[column.name])) for column in columns)
+
+    own = {TABLE_COMMENT if spec.view_text else "comment": comments[""]} if comments[""] else {}
+    return replace(
+        with_parameters(spec, own),
+        columns=commented(spec.columns),
+        partition_columns=commented(spec.partition_columns),
+        view_text=view_with_comments(spec.view_text, comments),
+    )
+
+
+def _with_copied_comments(spec: TableSpec, table_comment: str) -> TableSpec:
+    comments = _comments_of(spec) | {"": catalog_comment(table_comment)}
+    copied, size = digests(comments), _DIGESTS_A_PARAMETER
+    record = {f"{COPIED_COMMENTS}{n // size}": " ".join(copied[n : n + size]) for n in range(0, len(copied), size)}
+    return _with_comments(with_parameters(spec, record), comments)
+
+
+def _marks(ownership: Ownership) -> dict[str, str]:
+    marks = {OUTPUT: ownership.output, TABLE_ID: ownership.table_id, VERSION: str(ownership.version)}
+    marks |= {TABLE: ownership.table, COMMITTED_AT: ownership.committed_at}
+    return marks | {PINNED: "true"} if ownership.pinned else marks
+
+
+def _column(name: str, column: Column, relation: Relation) -> ColumnSpec:
+    hive_type = type_name(column.type, metastore_dialect(relation.engines))
+    return ColumnSpec(name=name.lower(), type=hive_type, comment=catalog_comment(column.comment))

@@ -1,0 +1,178 @@
+"""Snowflake as a `Catalog`: a view over two external tables, or an Iceberg table."""
+
+import zlib
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from bridge.catalogs.catalog import CatalogEntry, IcebergEntry, Ownership, RecordedEntry, other_format
+from bridge.catalogs.comments import digests, merged_comments
+from bridge.catalogs.snowflake.objects import BEHIND_THE_VIEW, ICEBERG_OPTIONS, Objects, sql_name
+from bridge.catalogs.snowflake.session import Row, Session
+from bridge.config.options import Options
+from bridge.config.parsers import Name
+from bridge.engines.columns import Column, Columns
+from bridge.engines.profiles import SNOWFLAKE
+from bridge.engines.relation import IcebergRelation, Relation
+from bridge.engines.templates import OWNER, render
+from bridge.errors import UsageError
+from bridge.publication.plan import Phase, Step, catalog_step
+
+# The templates that create what stands behind the view, whose names users' overrides have.
+_SOURCE_TEMPLATES = ("data_stage", "manifest_stage", "data", "manifests")
+_FOR_PEOPLE = ("table", "committed_at", "comment", "stale")
+"""The keys of a record that no query depends on."""
+
+
+class Snowflake:
+    engine = "snowflake"
+    follows_files = True
+    renders_templates = True
+
+    def __init__(self, connection_name: str) -> None:
+        self._session = Session(connection_name)
+
+    def read_back(self, name: Name) -> RecordedEntry | None:
+        return self._objects(name).recorded()
+
+    def list_entries(self) -> dict[Name, RecordedEntry]:
+        tables = self._show("OBJECTS IN DATABASE") | self._show("EXTERNAL TABLES IN DATABASE")
+        stages = self._show("STAGES IN DATABASE")
+        behind = {name.suffixed(suffix) for name in tables for suffix in BEHIND_THE_VIEW}
+        return {name: entry for name in tables.keys() - behind if (entry := Objects(name, tables, stages).recorded())}
+
+    def mark_stale(self, name: Name, ownership: Ownership, cause: str) -> None:
+        objects = self._objects(name)
+        if ownership.owns(objects.record.get(OWNER)) and objects.record.get("stale") != cause:
+            self._session.run(objects.recording(objects.record | {"stale": cause}, objects.format))
+
+    def plan(self, entry: CatalogEntry, ownership: Ownership, options: Options) -> list[Step]:
+        objects, steps = self._objects(entry.relation.name), []
+        objects.check_owner(ownership, adopt=options.adopt)
+        if objects.name in objects.kinds and objects.format != options.format:
+            if not options.adopt:
+                raise other_format(objects.name, objects.format)
+            steps, objects = self._plan_drops(objects, Phase.PREPARE), Objects(objects.name, {}, {})
+        record = {
+            OWNER: ownership.output,
+            "table_id": ownership.table_id,
+            "version": ownership.version,
+            "table": ownership.table,
+            "committed_at": ownership.committed_at,
+        }
+        extras = {"comment": entry.relation.comment, "pinned": ownership.pinned, "templates": bool(options.templates)}
+        record |= {key: value for key, value in extras.items() if value}
+        if isinstance(entry, IcebergEntry):
+            return steps + self._plan_iceberg(entry.relation, objects, record, options)
+        if entry.atomic:
+            raise UsageError("--atomic needs Glue or a Hive metastore.", "Pass --no-atomic.")
+        return steps + self._plan_view(entry.relation, objects, record, options, is_full_run=entry.baseline is None)
+
+    def plan_removal(
+        self, name: Name, ownership: Ownership, options: Options, plain: CatalogEntry | None
+    ) -> list[Step]:
+        objects = self._objects(name)
+        objects.check_owner(ownership, adopt=False)
+        is_other_format = name in objects.kinds and objects.format != options.format
+        return [] if is_other_format else self._plan_drops(objects, Phase.COMMIT)
+
+    def drop_database(self, database: str) -> None:
+        self._session.run(f"DROP SCHEMA IF EXISTS {SNOWFLAKE.identifier(database)} RESTRICT")
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _plan_iceberg(
+        self, relation: IcebergRelation, objects: Objects, record: dict[str, Any], options: Options
+    ) -> list[Step]:
+        name, sql = relation.name, dict(render("snowflake", relation, options, record[OWNER]))
+        record |= {**options.select(ICEBERG_OPTIONS), "metadata_file": relation.metadata_file}
+        steps = []
+        # A refresh cannot change these, and fails on the metadata of a table that was recreated.
+        if any(objects.record.get(key) != record[key] for key in (OWNER, "table_id", *ICEBERG_OPTIONS)):
+            if not self._has_schema(name):
+                steps.append(self._step(f"create the schema of {name}", sql["iceberg_schema"]))
+            steps.append(self._step(f"create {name}", sql["iceberg_table"]))
+        elif objects.record.get("metadata_file") != relation.metadata_file:
+            steps.append(self._step(f"refresh {name}", sql["iceberg_refresh"]))
+        if objects.record != record:
+            steps.append(self._step(f"record the version of {name}", objects.recording(record, "iceberg"), drift=False))
+        return steps
+
+    def _plan_view(
+        self, relation: Relation, objects: Objects, record: dict[str, Any], options: Options, *, is_full_run: bool
+    ) -> list[Step]:
+        name, recorded = relation.name, objects.record
+        sql = dict(render("snowflake", relation, options, record[OWNER]))
+        record["sources"] = zlib.crc32("".join(sql[template] for template in _SOURCE_TEMPLATES).encode())
+        record["view"] = zlib.crc32(sql["view"].encode())
+        if objects.is_whole and recorded == record and not is_full_run:
+            return []
+        is_behind = any(recorded.get(key) != record.get(key) for key in {*recorded, *record}.difference(_FOR_PEOPLE))
+        steps = []
+
+        def add(change: str, statement: str, phase: Phase, drift: bool = True) -> None:
+            steps.append(self._step(f"{change} of {name}", statement, phase, drift=drift))
+
+        rebuild = not objects.is_whole or recorded.get("sources") != record["sources"]
+        if rebuild and name in objects.kinds:  # A query must fail, rather than see tables that are not yet refreshed.
+            add("drop the view", f"DROP VIEW IF EXISTS {sql_name(name)}", Phase.PREPARE)
+        if rebuild and not self._has_schema(name):  # Even with IF NOT EXISTS, this takes a right that we may lack.
+            add("create the schema", sql["schema"], Phase.PREPARE)
+        for template in _SOURCE_TEMPLATES if rebuild else ():
+            add(f"create the {template.replace('_', ' ')}", sql[template], Phase.PREPARE)
+        # A file must be known before any manifest names it, and a deleted manifest must be forgotten.
+        add("refresh the data", sql["refresh_data"], Phase.PREPARE, drift=is_behind)
+        add("refresh the manifests", sql["refresh_manifests"], Phase.RETIRE, drift=is_behind)
+        if rebuild or recorded.get("view") != record["view"]:
+            commented = self._with_persons_comments(relation, objects)
+            add("replace the view", dict(render("snowflake", commented, options, record[OWNER]))["view"], Phase.RETIRE)
+            copied = digests({column.name.lower(): column.comment for column in relation.columns.all})
+            if copied or objects.copied_comments:
+                add("record the comments", objects.recording_comments(record[OWNER], copied), Phase.RETIRE, drift=False)
+            if objects.persons_comment is not None:
+                comment = SNOWFLAKE.literal(objects.persons_comment)
+                add("keep the comment", f"COMMENT ON VIEW {sql_name(name)} IS {comment}", Phase.RETIRE, drift=False)
+        add("record the version", objects.recording(record, "symlink"), Phase.RETIRE, drift=False)
+        return steps
+
+    def _with_persons_comments(self, relation: Relation, objects: Objects) -> Relation:
+        rows = self._session.run(f"DESCRIBE VIEW {sql_name(relation.name)}") if relation.name in objects.kinds else []
+        wanted = {column.name.lower(): column.comment for column in relation.columns.all}
+        found = {row["name"].lower(): row.get("comment") or "" for row in rows}
+        comments = merged_comments(wanted, [found], objects.copied_comments)
+
+        def commented(columns: tuple[Column, ...]) -> tuple[Column, ...]:
+            return tuple(replace(column, comment=comments[column.name.lower()]) for column in columns)
+
+        columns = Columns(data=commented(relation.columns.data), partition=commented(relation.columns.partition))
+        return replace(relation, columns=columns)
+
+    def _plan_drops(self, objects: Objects, phase: Phase) -> list[Step]:
+        """Snowflake deletes no file of an Iceberg table that it does not manage."""
+        return [
+            self._step(f"drop {name}", f"DROP {kind} IF EXISTS {sql_name(name)}", phase)
+            for name, kind in objects.kinds.items()
+        ]
+
+    def _step(self, change: str, statement: str, phase: Phase = Phase.COMMIT, *, drift: bool = True) -> Step:
+        return catalog_step(change, partial(self._session.run, statement), phase, drift=drift)
+
+    def _objects(self, name: Name) -> Objects:
+        # A wildcard in the name only widens the answer. A backslash might narrow it.
+        pattern = SNOWFLAKE.literal(name.table.replace("\\", "_") + "%")
+        scope = f"LIKE {pattern} IN SCHEMA {SNOWFLAKE.identifier(name.database)}"
+        tables = self._show(f"OBJECTS {scope}", name) | self._show(f"EXTERNAL TABLES {scope}", name)
+        return Objects(name, tables, self._show(f"STAGES {scope}", name))
+
+    def _has_schema(self, name: Name) -> bool:
+        return any(row["name"] == name.database.upper() for row in self._session.run("SHOW SCHEMAS IN DATABASE"))
+
+    def _show(self, what: str, near: Name | None = None) -> dict[Name, Row]:
+        """Our names are in upper case there. `near` is one in the schema that is shown, which need not exist."""
+        return {
+            Name(database=near.database if near else row["schema_name"].lower(), table=row["name"].lower()): row
+            for row in self._session.run(f"SHOW {what}", if_exists=near is not None)
+            if row["name"] == row["name"].upper()
+        }

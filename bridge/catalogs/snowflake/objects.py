@@ -1,0 +1,89 @@
+"""The objects that stand for one name in Snowflake, and what their comments say.
+
+Each one's comment is JSON that says whose it is. The *record* of what the name reflects is in that of the view or the
+Iceberg table. If a person has put a comment of their own on the view, the record is in that of the data stage.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from bridge.catalogs.catalog import Ownership, RecordedEntry, not_ours
+from bridge.catalogs.snowflake.session import Row
+from bridge.config.parsers import Name
+from bridge.engines.profiles import SNOWFLAKE
+from bridge.engines.templates import OWNER
+
+ICEBERG_OPTIONS = ("external_volume", "volume_url", "catalog_integration")
+# By the suffix of their names, which users' accounts have stored.
+BEHIND_THE_VIEW = {
+    "data": "EXTERNAL TABLE",
+    "manifests": "EXTERNAL TABLE",
+    "data_stage": "STAGE",
+    "list_stage": "STAGE",
+}
+
+
+class Objects:
+    def __init__(self, name: Name, tables: Mapping[Name, Row], stages: Mapping[Name, Row]) -> None:
+        """From what SHOW says of the tables, views and stages in the name's schema."""
+        self.name = name
+        self.format = "iceberg" if tables.get(name, {}).get("kind") == "TABLE" else "symlink"
+        kinds = {name: "ICEBERG TABLE" if self.format == "iceberg" else "VIEW"}
+        kinds |= {name.suffixed(suffix): kind for suffix, kind in BEHIND_THE_VIEW.items()}
+        rows = {each: (stages if kind == "STAGE" else tables).get(each) for each, kind in kinds.items()}
+        self._rows = {each: row for each, row in rows.items() if row is not None}
+        self.kinds = {each: kinds[each] for each in self._rows}
+        """Of those that exist."""
+        self.is_whole = len(self.kinds) == len(kinds)
+
+        is_commented = self.is_whole and self.format == "symlink" and OWNER not in self._mark(name)
+        self.persons_comment = str(self._rows[name].get("comment") or "") if is_commented else None
+        self._holder = name.suffixed("data_stage") if is_commented else name
+        self.record = self._mark(self._holder)
+        self.copied_comments: list[str] = self._mark(name.suffixed("list_stage")).get("copied_comments", [])
+        """See `comments.py`. They are not in the record, which a person's comment may replace."""
+
+    def check_owner(self, ownership: Ownership, *, adopt: bool) -> None:
+        for each in self._rows:
+            owner = self._mark(self._holder if each == self.name else each).get(OWNER)
+            if not ownership.owns(owner) and not (adopt and owner):
+                remedy = "Pass --adopt to take it over." if owner else "Drop it, or choose another name."
+                raise not_ours(each, owner, remedy)
+
+    def recorded(self) -> RecordedEntry | None:
+        stage = self.name.suffixed("data_stage")
+        mark = self.record or self._mark(stage)
+        if OWNER not in mark:
+            return None
+        integration = self._rows.get(stage, {}).get("storage_integration")
+        options = {"storage_integration": integration} if integration else {}
+        return RecordedEntry(
+            output=str(mark[OWNER]),
+            format=self.format,
+            version=mark["version"] if isinstance(mark.get("version"), int) else None,
+            options=options | {key: mark[key] for key in ICEBERG_OPTIONS if isinstance(mark.get(key), str)},
+            uses_templates=bool(mark.get("templates")),
+            table=str(mark.get("table", "")),
+            pinned=bool(mark.get("pinned")),
+            metadata_file=str(mark.get("metadata_file", "")),
+        )
+
+    def recording(self, record: Mapping[str, Any], format: str) -> str:
+        """The statement that makes this the record."""
+        kind = "TABLE" if format == "iceberg" else "VIEW" if self._holder == self.name else "STAGE"
+        return f"COMMENT ON {kind} {sql_name(self._holder)} IS {SNOWFLAKE.literal(json.dumps(record))}"
+
+    def recording_comments(self, output: str, copied: list[str]) -> str:
+        mark = SNOWFLAKE.literal(json.dumps({OWNER: output, "copied_comments": copied}))
+        return f"COMMENT ON STAGE {sql_name(self.name.suffixed('list_stage'))} IS {mark}"
+
+    def _mark(self, name: Name) -> dict[str, Any]:
+        try:
+            return dict(json.loads(self._rows[name]["comment"]))
+        except (KeyError, TypeError, ValueError):
+            return {}
+
+
+def sql_name(name: Name) -> str:
+    return ".".join(map(SNOWFLAKE.identifier, name.parts))

@@ -1,0 +1,144 @@
+"""The catalog entries that we made for a config's tables, and that the config no longer keeps up to date."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from bridge.catalogs.catalog import RecordedEntry, one_spelling
+from bridge.catalogs.registry import open_catalog
+from bridge.config.lake import Config, Lake
+from bridge.config.options import Options
+from bridge.config.parsers import Name
+from bridge.delta.log_segment import LOG, list_log
+from bridge.errors import BridgeError, UsageError
+from bridge.storage.location import Location, split_url
+from bridge.storage.registry import open_store
+from bridge.threads import each
+
+_WORKERS = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Orphan:
+    options: Options
+    """Those that `unregister` needs for it. Their addresses come from the config, and never from the catalog."""
+    output: str
+    """As the entry has it."""
+    cause: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    entries: Mapping[str, Mapping[Name, RecordedEntry]]
+    """Ours in each catalog that could be listed, by the catalog's address."""
+    orphans: list[Orphan]
+    failures: list[tuple[str, BridgeError]]
+    """The catalogs and the tables that could not be listed. Nothing is an orphan on their account."""
+
+
+def survey_catalogs(config: Config, lake: Lake) -> Survey:
+    """Lists every catalog that the config names."""
+    examples = [*config.tables, *(discovery.options_for("database/table") for discovery in config.discoveries)]
+    catalogs = {options.catalog_address: options for options in examples if options.catalog and config.is_whole}
+    entries, failures = {}, []
+    for address, example in catalogs.items():
+        try:
+            with closing(open_catalog(example)) as catalog:
+                entries[address] = catalog.list_entries()
+        except BridgeError as error:
+            failures.append((address, error))
+    judge = _Judge(config, lake, entries)
+
+    def judged(candidate: tuple[Options, Name, RecordedEntry, Location]) -> Orphan | None:
+        try:
+            return judge.orphan(*candidate)
+        except BridgeError as error:
+            failures.append((str(candidate[-1]), error))
+            return None
+
+    candidates = [
+        (catalogs[address], name, entry, table)
+        for address, listed in entries.items()
+        for name, entry in listed.items()
+        if (table := judge.table_of(entry))
+    ]
+    orphans = sorted(filter(None, each(judged, candidates, _WORKERS)), key=lambda orphan: str(orphan.options.name))
+    return Survey(entries=entries, orphans=orphans, failures=failures)
+
+
+class _Judge:
+    def __init__(self, config: Config, lake: Lake, entries: Mapping[str, Mapping[Name, RecordedEntry]]) -> None:
+        self._config, self._entries = config, entries
+        self._listed = {options.table for options in config.tables}
+        self._found = {options.table for options in lake.tables} - self._listed
+        self._listed_by_output = {
+            one_spelling(url): options.table for options in config.tables for url in _output_urls(options)
+        }
+
+    def table_of(self, entry: RecordedEntry) -> Location | None:
+        """The location that an entry was made from, if the config covers it."""
+        output, discoveries = one_spelling(entry.output), self._config.discoveries
+        guesses = [split_url(entry.table), self._listed_by_output.get(output)]
+        if not entry.table:
+            guesses += [discovery.table_of_output(entry.output) for discovery in discoveries]
+        for table in filter(None, guesses):
+            if table in self._listed or any(discovery.path_of(table) is not None for discovery in discoveries):
+                return table
+        return None
+
+    def orphan(self, catalog: Options, name: Name, entry: RecordedEntry, table: Location) -> Orphan | None:
+        """`catalog` are any options that name the entry's catalog."""
+        try:
+            covering = self._config.options_for(table, even_if_excluded=True)
+            wanted = self._config.options_for(table)
+        except UsageError:  # The config cannot name it, which is reported elsewhere.
+            return None
+        names = [options for options in wanted if options.catalog]
+        if not wanted:
+            cause = f"{table} is excluded"
+        elif table not in self._found and self._is_gone(wanted[0]):
+            cause = f"{table} is gone"
+        elif (
+            entry.pinned
+            or not names
+            or any((o.catalog_address, o.name) == (catalog.catalog_address, name) for o in names)
+        ):
+            return None
+        elif any(o.name in self._entries.get(o.catalog_address, ()) for o in names):
+            cause = f"{table} is now published as {names[0].name}"
+        else:
+            return None  # Its new name is not registered yet, so it is all that queries have.
+        own = next(
+            (o for o in covering if one_spelling(entry.output) in map(one_spelling, _output_urls(o))), covering[0]
+        )
+        options = replace(
+            own,
+            name=name,
+            catalog=catalog.catalog,
+            catalog_id=catalog.catalog_id,
+            format=entry.format,
+            given=own.given - {"atomic", "view"},
+        )
+        return Orphan(options=options, output=entry.output, cause=cause)
+
+    def _is_gone(self, options: Options) -> bool:
+        store = open_store(options.table, options.storage_options)
+        if store.stat(f"{LOG}/_last_checkpoint") or list_log(store).latest >= 0:
+            return False
+        if options.table.scheme != "file":
+            return True
+        # A disk that is not mounted lists nothing too.
+        prefixes = [one.prefix for one in self._config.discoveries if one.path_of(options.table)]
+        above = prefixes[0] if prefixes else options.table.parent()
+        if not open_store(above, {}).stat(""):
+            raise BridgeError(f"{above} does not exist, so we cannot tell what is gone from it.", code="storage_failed")
+        return True
+
+
+def _output_urls(options: Options) -> Iterator[str]:
+    yield str(options.output)
+    key = options.table.key_of(options.output)
+    if options.read_as and key is not None:
+        yield f"{options.read_as}/{key}".rstrip("/")

@@ -1,0 +1,201 @@
+"""What a run did or found, as its caller is told.
+
+Callers may unpack `Result` and `Verification`, so their fields stay as they are. Anything new is an attribute.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
+
+from bridge.config.options import REMEMBERED_BY_NAME, REMEMBERED_BY_OUTPUT, Options
+from bridge.errors import BridgeError, Notice, Refused, expected
+from bridge.formats.format import Format, Plan
+from bridge.publication.state import PublishedVersion, State
+
+BLANK: dict[str, Any] = {
+    "table": None, "outcome": "unchanged", "version": None, "mode": None, "written": 0, "deleted": 0, "reason": None,
+    "code": None,
+}  # fmt: skip
+"""The keys that every JSON line has."""
+
+
+class _ResultFields(NamedTuple):
+    table: str
+    outcome: Literal["updated", "unchanged"]
+    version: int
+    mode: Literal["full", "incremental"]
+    written: int
+    """Manifests written."""
+    deleted: int
+    """Manifests deleted."""
+    reason: str | None
+    """Why the run was a full one."""
+    copies: int
+    """Corrected copies of data files made."""
+    copy_bytes: int
+    """The size of those copies' sources, which is about their own."""
+    changes: tuple[str, ...]
+    """One line for each manifest, copy and change to the catalog."""
+    warnings: tuple[str, ...]
+    dry_run: bool
+
+
+class Result(_ResultFields):
+    """What a run did, or with `dry_run` what it would do."""
+
+    warning_codes: tuple[str, ...] = ()
+    """A stable name for each of `warnings`."""
+    format: str = "symlink"
+    metadata_location: str | None = None
+    """The URL of the Iceberg metadata file that stands for the version."""
+
+    def without_changes(self) -> "Result":
+        """For keeping: they can be a hundred thousand lines."""
+        result = self._replace(changes=())
+        vars(result).update(vars(self))
+        return result
+
+
+class _VerificationFields(NamedTuple):
+    table: str
+    version: int
+    partitions: tuple[str, ...]
+    """The folders whose manifests are wrong, missing or stale. An unpartitioned table's is the empty text."""
+    problems: tuple[str, ...]
+    """One line for each fault, in the manifests or anywhere else."""
+
+
+class Verification(_VerificationFields):
+    """It is true if nothing has drifted."""
+
+    format: str = "symlink"
+    metadata_location: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def describe(plan: Plan, format: Format, state: State, *, dry_run: bool) -> Result:
+    """`state` is the one that the plan was made from."""
+
+    def count(action: str) -> int:
+        return sum(len(step.changes) for step in plan.steps if step.action == action)
+
+    changes = tuple(change for step in plan.steps for change in step.changes)
+    updated = bool(changes) or state.dirty or _identity(plan.published) != _identity(state.published)
+    warnings = [*plan.warnings, *(_warnings_on_update(plan, state) if updated else ()), *_unstated_options(plan)]
+    result = Result(
+        table=plan.published.table,
+        outcome="updated" if updated else "unchanged",
+        version=plan.published.version,
+        mode="full" if plan.reason else "incremental",
+        written=count("write"),
+        deleted=count("delete"),
+        reason=plan.reason,
+        copies=count("copy"),
+        copy_bytes=sum(step.size for step in plan.steps),
+        changes=changes,
+        warnings=tuple(warning.text for warning in warnings),
+        dry_run=dry_run,
+    )
+    result.warning_codes = tuple(warning.code for warning in warnings)
+    result.format = plan.publication.options.format
+    result.metadata_location = format.metadata_location(plan.publication, plan.published)
+    return result
+
+
+def _identity(published: PublishedVersion | None) -> object:
+    """The part of the state that a user would call an update. The rest is bookkeeping."""
+    return published and (published.table, published.configuration.id, published.version, published.options)
+
+
+def _unstated_options(plan: Plan) -> Iterator[Notice]:
+    """Taking an option out of a config changes nothing, which its reader would not guess."""
+    options = plan.publication.options
+    defaults = Options(table=options.table, output=options.output)
+    for key in dict.fromkeys((*REMEMBERED_BY_OUTPUT, *REMEMBERED_BY_NAME)) if options.configured else ():
+        value, default = getattr(options, key), getattr(defaults, key)
+        is_implied = key == "engine" and value == ("snowflake",) and options.catalog_kind == "snowflake"
+        if key not in options.given and value != default and not is_implied:
+            cleared = json.dumps("" if default is None else default)
+            text = f"{key} = {json.dumps(value)} is remembered from an earlier run, and the config does not give it."
+            yield Notice(code="remembered_option", text=f"{text} To clear it, set {key} = {cleared}.")
+
+
+def _warnings_on_update(plan: Plan, state: State) -> Iterator[Notice]:
+    options, before, after = plan.publication.options, state.published, plan.published
+    if state.damaged:
+        text = "The state was damaged, so any options that it remembered must be given again."
+        yield Notice(code="state_damaged", text=text)
+    if before and before.pinned and not after.pinned:
+        text = f"This output was pinned to version {before.version}. No version was given, so it has the latest now."
+        yield Notice(code="pin_moved", text=text)
+
+    is_new_name = before is not None and all(earlier.name != str(options.name) for earlier in before.registrations)
+    for registration in plan.other_registrations:
+        is_sibling = (registration.catalog, registration.name) in options.siblings
+        if options.catalog and is_new_name and not is_sibling:
+            text = f"{registration} is served from this output too, and runs that name {options.name} leave it behind."
+            yield Notice(code="other_name", text=f"{text} If that is its old name, `unregister` or `prune` it.")
+        elif not options.catalog:
+            text = f"No catalog was named, so {registration.name} is behind until a run names it."
+            yield Notice(code="catalog_behind", text=text)
+        elif registration.behind and not is_sibling:
+            text = f"{registration} is served from this output too, and is behind until a run names it."
+            yield Notice(code="catalog_behind", text=text)
+    if after.registrations:
+        return
+    if before is None and options.name:
+        text = f"No catalog was named, so {options.name} was not registered. Use `register`, or --catalog."
+        yield Notice(code="not_registered", text=text)
+    elif before and options.format == "symlink" and _schema(before) != _schema(after):
+        yield Notice(code="schema_changed", text="The schema changed. Run `ddl` again, or let `register` follow it.")
+
+
+def _schema(published: PublishedVersion) -> object:
+    return published.configuration.fields, published.configuration.partition_fields
+
+
+class Attempt(Struct, frozen=True, kw_only=True):
+    """It has a result or an error, or else it is a `note` on other work of the watcher."""
+
+    table: str
+    result: Result | None = None
+    error: BridgeError | None = None
+    note: str = ""
+
+    @classmethod
+    def of(cls, result: Result) -> "Attempt":
+        return cls(table=result.table, result=result)
+
+    @classmethod
+    def failure(cls, table: object, error: Exception) -> "Attempt":
+        return cls(table=str(table), error=expected(error))
+
+    @property
+    def outcome(self) -> str:
+        if self.result:
+            return self.result.outcome
+        if self.note:
+            return "updated"
+        return "refused" if isinstance(self.error, Refused) else "failed"
+
+    def fields(self) -> dict[str, Any]:
+        """As `--json` prints them."""
+        if self.note:
+            return BLANK | {"table": self.table, "outcome": self.outcome, "reason": self.note}
+        if self.result is None:
+            assert self.error
+            reason = " ".join(str(self.error).splitlines())
+            return BLANK | {"table": self.table, "outcome": self.outcome, "reason": reason, "code": self.error.code}
+        fields = BLANK | self.result._asdict() | vars(self.result)
+        fields["warning_codes"] = list(self.result.warning_codes)
+        if not self.result.dry_run:  # A real run's changes can be a hundred thousand lines, and its counts say enough.
+            del fields["changes"]
+        return fields

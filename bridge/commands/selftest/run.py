@@ -1,0 +1,167 @@
+"""Run the cases in a scratch folder and database, and take both away again."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any, Literal
+
+from msgspec import structs
+
+from bridge.catalogs.registry import open_catalog
+from bridge.commands.clients.client import QueryClient
+from bridge.commands.selftest.cases import CASES, Case, Value
+from bridge.commands.selftest.writer import Writer
+from bridge.commands.sync import sync
+from bridge.commands.unregister import unregister
+from bridge.config.options import Options
+from bridge.config.parsers import FORMAT_NAMES, Name
+from bridge.errors import CatalogError, Refused
+from bridge.storage.registry import open_store
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    case: str
+    format: str
+    result: Literal["right", "refused", "wrong", "not asked"]
+    detail: str = ""
+
+
+class SelfTest:
+    def __init__(self, options: Options, connect: Callable[[Options], QueryClient]) -> None:
+        """`options.table` is the folder that the scratch folder goes into. Nothing is created yet."""
+        self.database = f"delta_bridge_selftest_{os.urandom(4).hex()}"
+        self.folder = options.table.child(self.database)
+        self.formats = [options.format] if options.format else list(FORMAT_NAMES)
+        self.tables = len(CASES) * len(self.formats)
+        self._options, self._connect = options, connect
+        self._is_in_use = False
+
+    def run(self) -> Generator[Verdict, None, None]:
+        """Close the iterator, or exhaust it, and all is cleaned up."""
+        with ExitStack() as stack:
+            clients = {
+                format: stack.enter_context(closing(self._connect(structs.replace(self._options, format=format))))
+                for format in self.formats
+            }
+            first = clients[self.formats[0]]
+            first.query("SELECT 1")  # An engine that cannot be reached is an error, and not fifty wrong answers.
+            catalog = stack.enter_context(closing(open_catalog(self._options)))
+            stack.callback(self._delete_files)
+            stack.callback(catalog.drop_database, self.database)
+            stack.callback(self._forget_database, first)
+            for number, case in enumerate(CASES):
+                for format in self.formats:
+                    options = self._options_for(f"case_{number}_{format}", format, case)
+                    stack.callback(unregister, options)
+                    yield self._try(case, options, clients[format])
+
+    def _options_for(self, name: str, format: str, case: Case) -> Options:
+        options, table = self._options, self.folder.child(name)
+        return structs.replace(
+            options,
+            table=table,
+            output=table,
+            name=Name(database=self.database, table=name),
+            format=format,
+            rewrite=case.rewrite,
+            read_as=options.read_as and f"{options.read_as}/{self.database}/{name}",
+        )
+
+    def _try(self, case: Case, options: Options, client: QueryClient) -> Verdict:
+        verdict = Verdict(case=case.title, format=options.format, result="right")
+        try:
+            limits = _publish(case, options)
+        except Refused as refusal:
+            return replace(verdict, result="refused", detail=refusal.cause)
+        if not self._is_in_use:
+            self._is_in_use = True
+            client.use_database(self.database)
+        assert options.name
+        try:
+            fault = _ask(client, options.name, case)
+        except CatalogError as error:
+            if limits:  # The query failed, as we had warned that it might.
+                return replace(verdict, result="refused", detail=f"{limits[0]} {error.cause}")
+            fault = error.cause
+        if fault is None:
+            return replace(verdict, result="not asked", detail="This engine has no expression for it.")
+        return replace(verdict, result="wrong", detail=fault) if fault else verdict
+
+    def _forget_database(self, client: QueryClient) -> None:
+        if self._is_in_use:
+            client.forget_database(self.database)
+
+    def _delete_files(self) -> None:
+        """The folder's name is new and random, so all that lies in it is ours."""
+        store = open_store(self._options.table, self._options.storage_options)
+        store.delete([entry.key for entry in store.walk(self.database)])
+        store.remove_empty_folders(self.database)
+
+
+def _publish(case: Case, options: Options) -> list[str]:
+    """Write the table, with a sync after each commit. Returns the warnings of an engine's limits."""
+    writer, limits = Writer(open_store(options.table, options.storage_options)), []
+    for _ in case.write(writer):
+        writer.commit()
+        result = sync(options)[0]
+        warnings = zip(result.warnings, result.warning_codes, strict=True)
+        limits += [text for text, code in warnings if code == "engine_limit"]
+    return limits
+
+
+def _ask(client: QueryClient, name: Name, case: Case) -> str | None:
+    """What is wrong with the engine's rows: empty if nothing, and None if they cannot be asked for."""
+    table = client.table(name)
+    values = [_expression(value, client) for value in case.selected]
+    if None in values:
+        return None
+    sql = f"SELECT {', '.join(map(str, values))} FROM {table} AS t"
+    fault = _difference(case.selected, case.rows, client.query(sql))
+    if case.filter and not fault:
+        fault = _difference(case.selected, case.rows[:1], client.query(f"{sql} WHERE {values[-1]} {case.filter}"))
+        return fault and f"{fault} That is under the filter {case.filter}."
+    return fault
+
+
+def _expression(value: Value, client: QueryClient) -> str | None:
+    if value.key is not None:
+        return client.element(value.names[0], value.key, value.type)
+    column = client.column(value.names, value.type)
+    return client.hex(column) if value.type == "binary" else column
+
+
+def _difference(
+    selected: Sequence[Value], expected: Sequence[Sequence[Any]], rows: Sequence[Sequence[str | None]]
+) -> str:
+    """Empty if there is none."""
+    found = Counter(tuple(_parse(value.type, text) for value, text in zip(selected, row, strict=True)) for row in rows)
+    wanted = Counter(map(tuple, expected))
+    if found == wanted:
+        return ""
+    missing, extra = (
+        [[str(value) for value in row] for row in rows.elements()] for rows in (wanted - found, found - wanted)
+    )
+    return f"It lacks the rows {missing}, and has {extra}."
+
+
+def _parse(kind: str, text: str | None) -> Any:
+    """The text itself if it is no value of the type."""
+    parsers: dict[str, Callable[[str], Any]] = {
+        "string": str,
+        "binary": bytes.fromhex,
+        "boolean": {"true": True, "false": False}.__getitem__,
+        "float": float,
+        "double": float,
+        "date": date.fromisoformat,
+        "timestamp": lambda text: datetime.fromisoformat(re.sub(r"( UTC|\+00(:00)?)$", "", text)),
+    }
+    try:
+        return None if text is None else parsers.get(kind.removesuffix("_ntz"), Decimal)(text)
+    except (ArithmeticError, KeyError, ValueError):
+        return text

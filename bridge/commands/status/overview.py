@@ -1,0 +1,93 @@
+"""Many tables at a glance. One that is current costs a state and a listing, and any other the plan of its next sync."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from msgspec import structs
+
+from bridge.catalogs.catalog import RecordedEntry
+from bridge.commands.context import open_context
+from bridge.commands.orphans import Survey
+from bridge.commands.status.full import full_status
+from bridge.commands.status.status import WORST_FIRST, Status, describe_published, judged_by_plan, unfinished
+from bridge.commands.sync import make_plan, why_full
+from bridge.config.lake import Lake
+from bridge.config.options import Options
+from bridge.config.outputs import combine
+from bridge.config.parsers import Name
+from bridge.delta.log_segment import list_log, list_whole_log
+from bridge.errors import BridgeError, Notice, expected
+from bridge.formats.registry import open_publication
+from bridge.publication.publication import Publication
+from bridge.publication.state import State
+from bridge.threads import each
+
+_TABLES_AT_A_TIME = 32
+
+
+def overview(lake: Lake, survey: Survey, *, full: bool) -> list[Status]:
+    """One row for each table, each orphan and each prefix that is in trouble, worst first."""
+    orphans = {(orphan.options.catalog_address, orphan.options.name): orphan for orphan in survey.orphans}
+    gone = {(key, orphan.options.table) for key, orphan in orphans.items()}
+    tables = [o for o in combine(lake.tables) if ((o.catalog_address, o.name), o.table) not in gone]
+
+    def look(options: Options) -> Status:
+        try:
+            return full_status(options) if full else quick_status(options, survey.entries.get(options.catalog_address))
+        except Exception as error:
+            return Status.of(options, "failed").troubled(expected(error))
+
+    rows = each(look, tables, 1 if full else _TABLES_AT_A_TIME)
+    rows += [
+        Status.of(orphan.options, "orphan", f"{orphan.cause}. `prune` drops the entry.") for orphan in orphans.values()
+    ]
+    for place, error in (*lake.failures, *lake.empty_prefixes):
+        rows.append(Status(table=str(place), state="failed").troubled(error))
+    return sorted(rows, key=lambda row: (WORST_FIRST.index(row.state), -(row.lag_seconds or 0), row.name or row.table))
+
+
+def quick_status(options: Options, entries: Mapping[Name, RecordedEntry] | None = None) -> Status:
+    """`entries` are ours in its catalog, if that has been listed."""
+    publication, _, state = open_publication(options)
+    published = state.published
+    listing = list_log(publication.table, published.version) if published else None
+    if not (published and listing and listing.holds(published.position)):
+        listing = list_whole_log(publication.table)
+    status = describe_published(publication, published, listing, options.version)
+    recorded = entries.get(options.name) if entries and options.name else None
+    status = replace(status, catalog_version=recorded.version if recorded else None)
+    if state.dirty:
+        return unfinished(status, state)
+    is_latest = published and listing.holds(published.position) and not status.lag_commits
+    if is_latest and _is_settled(publication, state, recorded):
+        return status
+    try:
+        with open_context(options) as context:
+            if context.catalog and options.name and entries is None:
+                recorded = context.catalog.read_back(options.name)
+                status = replace(status, catalog_version=recorded.version if recorded else None)
+            plan = make_plan(context, context.state, None, to_report=True)
+            context.check_other_names(plan)
+    except BridgeError as error:
+        status = status.troubled(error)
+        text = f"A sync would be refused: {status.cause}"
+        return status.warned([Notice(code="refused", text=text)] if status.state == "refused" else [])
+    return judged_by_plan(status, plan, context.state)
+
+
+def _is_settled(publication: Publication, state: State, recorded: RecordedEntry | None) -> bool:
+    """Whether the options and the catalog are as the published version has them."""
+    published, options = state.published, publication.options
+    assert published
+    if why_full(structs.replace(publication, options=structs.replace(options, version=None)).recall(published), state):
+        return False
+    if not options.catalog:
+        return not any(registration.behind for registration in published.registrations)
+    own = [
+        one
+        for one in published.registrations
+        if (one.catalog, one.name) == (options.catalog_address, str(options.name))
+    ]
+    if not own or own[0].behind or recorded is None:
+        return False
+    return (recorded.version, recorded.metadata_file) == (own[0].version, own[0].metadata_file)

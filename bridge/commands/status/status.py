@@ -1,0 +1,146 @@
+"""What `status` says of one table, and the part of it that costs just a state and a listing."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from bridge.config.options import Options
+from bridge.datafiles.copy.names import list_copies
+from bridge.delta.history import describe_commits
+from bridge.delta.log_segment import LogListing
+from bridge.errors import BridgeError, Notice, Refused
+from bridge.formats.format import Plan
+from bridge.formats.registry import FORMATS
+from bridge.publication.publication import Publication
+from bridge.publication.state import PublishedVersion, State
+
+Condition = Literal["current", "behind", "refused", "failed", "orphan"]
+WORST_FIRST: tuple[Condition, ...] = ("failed", "refused", "orphan", "behind", "current")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Copies:
+    count: int = 0
+    size: int = 0
+    unused_since: float | None = None
+    """Of the oldest that the published version does not use. It may hold rows that the table has deleted."""
+
+    @property
+    def unused_seconds(self) -> float:
+        return round(max(time.time() - self.unused_since, 0.0), 3) if self.unused_since else 0.0
+
+
+def count_copies(publication: Publication, published: PublishedVersion | None) -> Copies:
+    """Costs a listing, unless the table has never had any."""
+    if published is None or not (published.options.get("rewrite") or published.retired):
+        return Copies()
+    sizes = list_copies(publication.output, FORMATS[publication.options.format].copies_folder)
+    since = [since for key, since in published.retired.items() if key in sizes]
+    return Copies(count=len(sizes), size=sum(sizes.values()), unused_since=min(since, default=None))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """A field that is not known is None."""
+
+    table: str
+    name: str | None = None
+    format: str | None = None
+    state: Condition
+    cause: str | None = None
+    """Why it is not current."""
+    code: str | None = None
+    """Of the refusal or the failure."""
+    version: int | None = None
+    """The table's latest."""
+    published: int | None = None
+    pinned: bool = False
+    lag_commits: int | None = None
+    lag_seconds: float | None = None
+    """The age of the oldest commit that is not published."""
+    files: int | None = None
+    partitions: int | None = None
+    catalog_version: int | None = None
+    metadata_location: str | None = None
+    copies: int = 0
+    copy_bytes: int = 0
+    unused_copy_seconds: float = 0.0
+    """How long the oldest copy that is no longer used, and so may hold deleted rows, has been so."""
+    warnings: tuple[str, ...] = ()
+    warning_codes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, options: Options, state: Condition, cause: str | None = None) -> "Status":
+        name = str(options.name) if options.name else None
+        return cls(table=str(options.table), name=name, format=options.target[1], state=state, cause=cause)
+
+    def troubled(self, error: BridgeError) -> "Status":
+        state: Condition = "refused" if isinstance(error, Refused) else "failed"
+        return replace(self, state=state, cause=f"{error.cause} {error.remedy}".strip(), code=error.code)
+
+    def warned(self, warnings: Sequence[Notice]) -> "Status":
+        texts, codes = (warning.text for warning in warnings), (warning.code for warning in warnings)
+        return replace(self, warnings=(*self.warnings, *texts), warning_codes=(*self.warning_codes, *codes))
+
+
+def describe_published(
+    publication: Publication, published: PublishedVersion | None, listing: LogListing, wanted: int | None = None
+) -> Status:
+    """As if it were current. `listing` starts at the published version or before. `wanted` is the version of a pin."""
+    status = replace(Status.of(publication.options, "current"), version=listing.latest)
+    if published is None:
+        return status
+    format, copies = FORMATS[publication.options.format], count_copies(publication, published)
+    pinned, folders = publication.options.pinned or published.pinned, format.files_by_partition(published)
+    lag = max(
+        (listing.latest if not pinned else published.version if wanted is None else wanted) - published.version, 0
+    )
+    return replace(
+        status,
+        published=published.version,
+        pinned=pinned,
+        lag_commits=lag,
+        lag_seconds=_age_of_next_commit(publication, listing, published) if lag else 0.0,
+        files=format.count_files(published),
+        partitions=None if folders is None else len(folders.keys() - {""}),
+        metadata_location=format.metadata_location(publication.with_defaults(published.options), published),
+        copies=copies.count,
+        copy_bytes=copies.size,
+        unused_copy_seconds=copies.unused_seconds,
+    )
+
+
+def judged_by_plan(status: Status, plan: Plan, state: State) -> Status:
+    """`plan` is the next sync's, and was not refused."""
+    before, options = state.published, plan.publication.options
+    behind = [other for other in plan.other_registrations if other.behind and not options.catalog]
+    changes = [change for step in plan.steps if step.drift for change in step.changes]
+    if state.dirty:
+        return unfinished(status, state)
+    if before is None:
+        cause = "It has not been published yet."
+    elif before.position != plan.published.position:
+        cause = f"Version {plan.published.version} is not published yet."
+    elif changes or plan.wrong_partitions:
+        cause = f"A sync would {changes[0]}." if changes else next(iter(plan.wrong_partitions.values()))
+    elif behind:
+        cause = f"{behind[0]} is behind until a run names it."
+    else:
+        return status
+    return replace(status, state="behind", cause=cause)
+
+
+def unfinished(status: Status, state: State) -> Status:
+    if state.holder and state.expires > time.time():
+        return replace(status, state="behind", cause="A sync is under way.")
+    return replace(
+        status, state="failed", cause="The last sync did not finish, or is taking long.", code="sync_unfinished"
+    )
+
+
+def _age_of_next_commit(publication: Publication, listing: LogListing, published: PublishedVersion) -> float:
+    later = sorted(version for version in listing.commits if version > published.version)
+    for commit in describe_commits(publication.table, listing, later[:1]):
+        return round(max(time.time() - commit.time.timestamp(), 0.0), 3)
+    return 0.0

@@ -1,0 +1,167 @@
+"""A second opinion: a running engine's counts and bounds in each partition, against the log's statistics."""
+
+import re
+import struct
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from bridge.commands.clients.client import QueryClient
+from bridge.commands.verify.expectations import Expectation
+from bridge.datafiles.parquet.reader import open_data_file
+from bridge.delta.actions import DataFile
+from bridge.delta.paths import resolve_path
+from bridge.delta.schema import DataType, Field, Struct
+from bridge.delta.statistics import FileStatistics
+from bridge.delta.update import Snapshot
+from bridge.engines.columns import Column, served_columns
+from bridge.engines.partitions import NULL, PartitionFolders
+from bridge.publication.publication import Publication
+from bridge.threads import each
+
+_COLUMNS_A_QUERY = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Leaf:
+    """A primitive column, or a primitive field of a struct: what the log keeps statistics of."""
+
+    names: tuple[str, ...]
+    physical_names: tuple[str, ...]
+    type: str
+
+    def aggregates(self, engine: QueryClient) -> list[str]:
+        value = bounded = engine.column(self.names, self.type)
+        if self.type == "binary":
+            return [f"count({value})", "NULL", "NULL"]
+        if self.type == "boolean":  # Redshift has no min() of one.
+            bounded = f"CASE WHEN {value} THEN 1 WHEN NOT {value} THEN 0 END"
+        elif self.type in ("float", "double"):  # Writers differ on whether NaN and the infinities are bounds.
+            bounded = f"CASE WHEN abs({value}) <= CAST('{sys.float_info.max}' AS double precision) THEN {value} END"
+        return [f"count({value})", f"min({bounded})", f"max({bounded})"]
+
+
+def compare_with_engine(publication: Publication, snapshot: Snapshot, engine: QueryClient) -> list[str]:
+    options, configuration = publication.options, snapshot.configuration
+    assert options.name
+    partition_columns = served_columns(configuration, options).partition
+    leaves = list(
+        _leaves([field for field in configuration.data_fields if field.name.lower() not in options.skip_column])
+    )
+    rows, expectations = _read_log(publication, snapshot, partition_columns, leaves)
+
+    problems = []
+    for start in range(0, max(len(leaves), 1), _COLUMNS_A_QUERY):
+        asked = leaves[start : start + _COLUMNS_A_QUERY]
+        answers = _ask(engine, engine.table(options.name), partition_columns, asked)
+        for partition in sorted(rows.keys() | answers.keys()):
+            place = partition or "the table"
+            counted, *figures = answers.get(partition, [0])
+            count = int(counted)
+            if count != rows[partition]:
+                if not start:
+                    problems.append(f"The engine has {count:,} rows in {place}, and the log says {rows[partition]:,}.")
+                continue
+            for position, leaf in enumerate(asked if count else ()):
+                values, minimum, maximum = figures[3 * position : 3 * position + 3]
+                for fault in expectations[partition][leaf].faults(count - int(values), minimum, maximum):
+                    problems.append(f"In {'.'.join(leaf.names)!r} of {place}, the engine has {fault}.")
+    return problems
+
+
+def _leaves(fields: Sequence[Field], names: tuple[str, ...] = (), physical: tuple[str, ...] = ()) -> Iterator[_Leaf]:
+    for field in fields:
+        if isinstance(field.type, Struct):
+            yield from _leaves(field.type.fields, (*names, field.name), (*physical, field.physical))
+        elif isinstance(field.type, str):
+            # Older files' statistics have only the digits of the type that they were written in.
+            kind = "float" if any(widening.old == "float" for widening in field.widenings) else field.type
+            yield _Leaf(names=(*names, field.name), physical_names=(*physical, field.physical), type=kind)
+
+
+def _read_log(
+    publication: Publication, snapshot: Snapshot, partition_columns: Sequence[Column], leaves: Sequence[_Leaf]
+) -> tuple[Counter[str], dict[str, dict[_Leaf, Expectation]]]:
+    """Each partition's rows, and what each of its columns may hold."""
+    options = publication.options
+    folders = PartitionFolders(snapshot.configuration, options.skip_column)
+    fields = [
+        field for field in snapshot.configuration.partition_fields if field.name.lower() not in options.skip_column
+    ]
+    files = list(snapshot.with_statistics().files())
+
+    def rows_in(file: DataFile) -> int:
+        logged = FileStatistics(file.statistics).rows
+        if logged is not None:
+            return logged
+        with open_data_file(resolve_path(file.path, options.table), options.storage_options) as reader:
+            return reader.footer.rows
+
+    rows: Counter[str] = Counter()
+    expectations: dict[str, dict[_Leaf, Expectation]] = {}
+    for file, count in zip(files, each(rows_in, files, publication.table.workers), strict=True):
+        partition = _partition_name(partition_columns, _partition_values(file, fields, folders))
+        rows[partition] += count - file.deleted_rows
+        if partition not in expectations:
+            expectations[partition] = {leaf: Expectation(leaf.type, leaf.physical_names) for leaf in leaves}
+        statistics = FileStatistics(file.statistics)
+        for expectation in expectations[partition].values():
+            expectation.add_file(statistics, count, file.deleted_rows)
+    return rows, expectations
+
+
+def _partition_values(file: DataFile, fields: Sequence[Field], folders: PartitionFolders) -> list[str | None]:
+    """As `_partition_key` has the engine give them."""
+    values = []
+    for field in fields:
+        value = file.partition_values.get(field.physical.lower())
+        values.append(value and (value.encode().hex() if field.type == "binary" else folders.checked(field, value)))
+    return values
+
+
+def _ask(
+    engine: QueryClient, table: str, partition_columns: Sequence[Column], leaves: Sequence[_Leaf]
+) -> dict[str, list[Any]]:
+    """By partition: its rows, and then each leaf's count, minimum and maximum."""
+    keys = [_partition_key(engine, column) for column in partition_columns]
+    selected = [*keys, "count(*)", *(aggregate for leaf in leaves for aggregate in leaf.aggregates(engine))]
+    grouping = f" GROUP BY {', '.join(keys)}" if keys else ""
+    rows = engine.query(f"SELECT {', '.join(selected)} FROM {table} AS t{grouping}")
+    return {_partition_name(partition_columns, row[: len(keys)]): row[len(keys) :] for row in rows}
+
+
+def _partition_key(engine: QueryClient, column: Column) -> str:
+    """Engines keep fewer digits than the log, so fractions of a second count together."""
+    name = engine.column([column.name], str(column.type))
+    if column.type == "binary":
+        return engine.hex(name)
+    return f"date_trunc('second', {name})" if column.type in ("timestamp", "timestamp_ntz") else name
+
+
+def _partition_name(columns: Sequence[Column], values: Sequence[Any]) -> str:
+    return "/".join(
+        f"{column.name}={_spell(column.type, value)}" for column, value in zip(columns, values, strict=True)
+    )
+
+
+def _spell(data_type: DataType, value: Any) -> str:
+    """One spelling for a partition value, whether it comes from the log or from the engine."""
+    if value is None:
+        return NULL
+    if data_type == "string":
+        return str(value)
+    if data_type in ("date", "timestamp", "timestamp_ntz"):
+        day, _, time = re.sub(r"(\.\d+)?( UTC|\+00(:00)?)?$", "", str(value), count=1).partition(" ")
+        year, month, day_of_month = map(int, day.rsplit("-", 2))
+        day = f"{year:04}-{month:02}-{day_of_month:02}"
+        clock = [*(time.split(":") if time else ()), "0", "0", "0"][:3]
+        return day if data_type == "date" else f"{day} {':'.join(number.zfill(2) for number in clock)}"
+    if data_type in ("boolean", "binary"):
+        return str(value).lower()
+    if data_type in ("float", "double"):
+        return str(struct.unpack("f", struct.pack("f", float(value)))[0] if data_type == "float" else float(value))
+    text = f"{Decimal(str(value)):f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text

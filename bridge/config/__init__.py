@@ -1,0 +1,1 @@
+"""Options, bridge.toml, and the discovery of tables."""

@@ -1,0 +1,381 @@
+"""The options of one table. Each is declared once, in `Options`: its flag, config key and keyword follow from that."""
+
+import os
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Annotated, Any, Literal, Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bridge.config import parsers as values
+from bridge.config.parsers import ENGINE_NAMES, Name
+from bridge.errors import UsageError, did_you_mean
+from bridge.storage.location import Location
+
+_SYNCS = ("regenerate", "register", "verify", "status", "watch")
+_SYNCS_AND_DDL = (*_SYNCS, "ddl")
+_ALL = (*_SYNCS_AND_DDL, "unregister", "prune", "history", "gc")
+_NAME_A_CATALOG = (*_SYNCS, "unregister", "prune", "gc")
+_DEFAULT_RETENTION = 7 * 86400.0
+
+Target = tuple[Location, str]
+"""An output and a format: what has one state, and one publisher at a time."""
+
+
+class Option(Struct, frozen=True, kw_only=True):
+    parse: Callable[[Any], Any]
+    help: str
+    metavar: str | None = None
+    flag: Literal["value", "repeated", "on", "on or off"] = "value"
+    commands: tuple[str, ...] = _SYNCS
+    """Those that have it as a flag."""
+    remembered_by_output: bool = False
+    remembered_by_name: bool = False
+    """Each name under which the output is registered has a value of its own."""
+    shapes_files: bool = False
+    """A new value takes a full run, and all entries of one output must agree on it."""
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """Checked options. One that is not `given` has its default, until a `Publication` recalls an earlier value.
+
+    Addresses, credentials and paths are never remembered: whoever can write the state must not steer us.
+    """
+
+    table: Location
+    given: frozenset[str] = frozenset()
+    siblings: frozenset[tuple[str, str]] = frozenset()
+    """The catalog address and name of each other entry that the same command publishes from this output."""
+    configured: bool = False
+    """They come from a config, whose reader expects it to say all that is in force."""
+
+    output: Annotated[
+        Location,
+        Option(
+            parse=values.location,
+            help="where our two folders go (default: the table's folder)",
+            metavar="URL",
+            commands=_ALL,
+        ),
+    ]
+    format: Annotated[
+        str,
+        Option(
+            parse=values.format_name,
+            help="symlink or iceberg (default: the one that the output holds, or else symlink)",
+            commands=_ALL,
+        ),
+    ] = ""
+    read_as: Annotated[
+        str,
+        Option(
+            parse=values.engine_url,
+            help="the table's URL as the engines see it",
+            metavar="URL",
+            commands=_ALL,
+            remembered_by_output=True,
+            shapes_files=True,
+        ),
+    ] = ""
+    engine: Annotated[
+        tuple[str, ...],
+        Option(
+            parse=values.engines,
+            help=f"add this engine's restrictions: {', '.join(ENGINE_NAMES)}; may repeat",
+            flag="repeated",
+            commands=_SYNCS_AND_DDL,
+            remembered_by_output=True,
+            shapes_files=True,
+        ),
+    ] = ()
+    skip_column: Annotated[
+        tuple[str, ...],
+        Option(
+            parse=values.names,
+            help="leave out a column; may repeat",
+            metavar="COLUMN",
+            flag="repeated",
+            commands=_SYNCS_AND_DDL,
+            remembered_by_output=True,
+            shapes_files=True,
+        ),
+    ] = ()
+    rewrite: Annotated[
+        bool,
+        Option(
+            parse=values.switch,
+            help="allow corrected copies of files that an engine would misread",
+            flag="on or off",
+            commands=_SYNCS_AND_DDL,
+            remembered_by_output=True,
+            shapes_files=True,
+        ),
+    ] = False
+    view: Annotated[
+        bool,
+        Option(
+            parse=values.switch,
+            help="serve mapped columns through a view, with no copies",
+            flag="on or off",
+            commands=_SYNCS_AND_DDL,
+            remembered_by_output=True,
+            shapes_files=True,
+        ),
+    ] = False
+    atomic: Annotated[
+        bool,
+        Option(
+            parse=values.switch,
+            help="switch all partitions at once, through a view",
+            flag="on or off",
+            commands=_SYNCS_AND_DDL,
+            remembered_by_output=True,
+            remembered_by_name=True,
+        ),
+    ] = False
+    retain: Annotated[
+        float | None,
+        Option(
+            parse=values.retention,
+            help="how long unused copies and old Iceberg snapshots stay (default: 7d)",
+            metavar="TIME",
+            commands=(*_SYNCS, "gc"),
+            remembered_by_output=True,
+        ),
+    ] = None
+    version: Annotated[
+        int | None,
+        Option(
+            parse=values.version, help="publish this past version; needs --output", metavar="N", commands=_SYNCS_AND_DDL
+        ),
+    ] = None
+    timestamp: Annotated[
+        datetime | None,
+        Option(
+            parse=values.timestamp,
+            help="publish the table as it was then (UTC unless stated); needs --output",
+            metavar="TIME",
+            commands=_SYNCS_AND_DDL,
+        ),
+    ] = None
+    name: Annotated[
+        Name | None,
+        Option(
+            parse=values.table_name,
+            help="the table's name in the catalog",
+            metavar="DB.TABLE",
+            commands=(*_NAME_A_CATALOG, "ddl"),
+        ),
+    ] = None
+    catalog: Annotated[
+        str,
+        Option(
+            parse=values.catalog,
+            help="glue, thrift://HOST:PORT or snowflake://CONNECTION",
+            commands=_NAME_A_CATALOG,
+        ),
+    ] = ""
+    catalog_id: Annotated[
+        str,
+        Option(
+            parse=values.account_id,
+            help="the AWS account that owns the Glue catalog",
+            metavar="ID",
+            commands=_NAME_A_CATALOG,
+        ),
+    ] = ""
+    adopt: Annotated[
+        bool, Option(parse=values.switch, help="take over a table or an output that is another's", flag="on")
+    ] = False
+    grace: Annotated[
+        float,
+        Option(
+            parse=values.duration,
+            help="with --atomic, how long queries may still use the old side (default: 60s)",
+            metavar="TIME",
+            remembered_by_name=True,
+        ),
+    ] = 60.0
+    view_catalog: Annotated[
+        str,
+        Option(
+            parse=values.text,
+            help="the engine's name for the catalog, for views (default: hive)",
+            metavar="NAME",
+            remembered_by_name=True,
+        ),
+    ] = ""
+    scheduler: Annotated[str, Option(parse=values.text, help="make copies on this Dask cluster", metavar="ADDRESS")] = (
+        ""
+    )
+    iam_role: Annotated[
+        str, Option(parse=values.text, help="Redshift's role for the external schema", metavar="ARN", commands=("ddl",))
+    ] = ""
+    storage_integration: Annotated[
+        str,
+        Option(
+            parse=values.text,
+            help="Snowflake's storage integration for the stages",
+            metavar="NAME",
+            commands=_SYNCS_AND_DDL,
+            remembered_by_name=True,
+        ),
+    ] = ""
+    external_volume: Annotated[
+        str,
+        Option(
+            parse=values.text,
+            help="Snowflake's external volume for an Iceberg table",
+            metavar="NAME",
+            commands=_SYNCS_AND_DDL,
+            remembered_by_name=True,
+        ),
+    ] = ""
+    volume_url: Annotated[
+        str,
+        Option(
+            parse=values.engine_url,
+            help="that volume's STORAGE_BASE_URL (default: the bucket)",
+            metavar="URL",
+            commands=_SYNCS_AND_DDL,
+            remembered_by_name=True,
+        ),
+    ] = ""
+    catalog_integration: Annotated[
+        str,
+        Option(
+            parse=values.text,
+            help="Snowflake's catalog integration for an Iceberg table",
+            metavar="NAME",
+            commands=_SYNCS_AND_DDL,
+            remembered_by_name=True,
+        ),
+    ] = ""
+    templates: Annotated[
+        str,
+        Option(
+            parse=values.path, help="a folder of templates that override ours", metavar="DIR", commands=_SYNCS_AND_DDL
+        ),
+    ] = ""
+    storage_options: Annotated[
+        Mapping[str, Any],
+        Option(
+            parse=values.mapping,
+            help="a setting for the store; may repeat",
+            metavar="KEY=VALUE",
+            flag="repeated",
+            commands=_ALL,
+        ),
+    ] = {}
+    output_storage_options: Annotated[
+        Mapping[str, Any] | None,
+        Option(
+            parse=values.mapping,
+            help="for the output's store, in the place of --storage-options; may repeat",
+            metavar="KEY=VALUE",
+            flag="repeated",
+            commands=_ALL,
+        ),
+    ] = None
+    catalog_options: Annotated[
+        Mapping[str, Any] | None,
+        Option(
+            parse=values.mapping,
+            help="for Glue, Athena and Redshift, in the place of --storage-options; may repeat",
+            metavar="KEY=VALUE",
+            flag="repeated",
+            commands=_NAME_A_CATALOG,
+        ),
+    ] = None
+
+    def __repr__(self) -> str:
+        return f"Options({self.table})"  # storage_options may hold secrets
+
+    @property
+    def pinned(self) -> bool:
+        return self.version is not None or self.timestamp is not None
+
+    @property
+    def target(self) -> Target:
+        return self.output, self.format or "symlink"
+
+    @property
+    def output_settings(self) -> Mapping[str, Any]:
+        return self.storage_options if self.output_storage_options is None else self.output_storage_options
+
+    @property
+    def retention(self) -> float:
+        """In seconds."""
+        return _DEFAULT_RETENTION if self.retain is None else self.retain
+
+    @property
+    def catalog_kind(self) -> str:
+        """`glue`, `thrift`, `snowflake`, or empty."""
+        return self.catalog.partition("://")[0]
+
+    @property
+    def catalog_address(self) -> str:
+        """What tells this catalog from another."""
+        return f"{self.catalog}://{self.catalog_id}" if self.catalog == "glue" and self.catalog_id else self.catalog
+
+    def with_default_catalog(self) -> "Options":
+        """As `register` takes them: a name with no catalog is one in Glue."""
+        return replace(self, catalog=self.catalog or "glue") if self.name else self
+
+    def select(self, keys: tuple[str, ...]) -> dict[str, Any]:
+        """Without those that have no value."""
+        return {key: getattr(self, key) for key in keys if getattr(self, key) is not None}
+
+
+OPTIONS: dict[str, Option] = {
+    key: kind.__metadata__[0] for key, kind in Options.__annotations__.items() if hasattr(kind, "__metadata__")
+}
+REMEMBERED_BY_OUTPUT = tuple(key for key, option in OPTIONS.items() if option.remembered_by_output)
+REMEMBERED_BY_NAME = tuple(key for key, option in OPTIONS.items() if option.remembered_by_name)
+SHAPING_FILES = tuple(key for key, option in OPTIONS.items() if option.shapes_files)
+
+
+class DeltaTableLike(Protocol):
+    """`deltalake.DeltaTable`."""
+
+    @property
+    def table_uri(self) -> str: ...
+
+
+TableArgument = str | os.PathLike[str] | DeltaTableLike | Options
+"""What the Python functions take for a table. `Options` are an entry of a config."""
+
+
+def parse_options(table: TableArgument | Location, given: Mapping[str, Any], *, configured: bool = False) -> Options:
+    parsed = parse_values(given)
+    if isinstance(table, Options):
+        options = replace(table, given=table.given | parsed.keys(), **parsed)
+    else:
+        root = values.table_location(table)
+        if "storage_options" not in parsed and (inherited := values.storage_options_of(table, root)):
+            parsed["storage_options"] = inherited
+        options = Options(table=root, given=frozenset(parsed), configured=configured, **{"output": root, **parsed})
+    if "_delta_log" in options.output.path.split("/"):
+        raise UsageError(f"{options.output} is inside a _delta_log folder.", "Name the table's own folder.")
+    if options.version is not None and options.timestamp is not None:
+        raise UsageError("Both a version and a timestamp were given.", "Give one of them.")
+    if options.pinned and options.output == options.table:
+        raise UsageError("A past snapshot would replace the table's own manifests.", "Give it a folder with --output.")
+    if options.catalog and not options.name:
+        raise UsageError("A catalog was named, but no table in it.", "Add --name DB.TABLE.")
+    return options
+
+
+def parse_values(given: Mapping[str, Any]) -> dict[str, Any]:
+    parsed = {}
+    for key, value in given.items():
+        if key not in OPTIONS:
+            raise UsageError(f"Unknown option {key!r}.", did_you_mean(key, OPTIONS))
+        if value is None:
+            continue
+        try:
+            parsed[key] = OPTIONS[key].parse(value)
+        except TypeError as error:
+            raise UsageError(f"Option {key!r} must be {error}, not {type(value).__name__}.") from None
+    return parsed

@@ -1,0 +1,75 @@
+"""The tables of one command or config, taken together: what they may share, and what they may not."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from bridge.config.options import SHAPING_FILES, Options, Target
+from bridge.errors import UsageError
+
+
+def find_collisions(tables: Iterable[Options]) -> list[tuple[Options, UsageError]]:
+    """The entries that share an output or a name with another table. They would overwrite it with every commit."""
+    users: dict[str, list[Options]] = {}
+    for options in tables:
+        users.setdefault(f"the output {options.output} ({options.target[1]})", []).append(options)
+        if options.catalog:
+            users.setdefault(f"the name {options.name} in {options.catalog_address}", []).append(options)
+    collisions = []
+    for place, sharing in users.items():
+        other = next((options for options in sharing if _source(options) != _source(sharing[0])), None)
+        if other:
+            error = UsageError(
+                f"{other.table} shares {place} with {sharing[0].table}.", "Give each its own.", code="collision"
+            )
+            collisions += [(options, error) for options in sharing]
+    return collisions
+
+
+def combine(tables: Sequence[Options]) -> list[Options]:
+    """Raises on a collision. Entries that publish one output under several names get the same options for its files.
+
+    Beside an entry for Iceberg, one that names no format is for manifests, even before the output holds any.
+    """
+    for _, error in find_collisions(tables):
+        raise error
+    in_iceberg = {options.output for options in tables if options.format == "iceberg"}
+    tables = [
+        replace(options, format=options.target[1]) if options.output in in_iceberg else options for options in tables
+    ]
+    by_target = group_by_target(tables)
+    return [_among(options, by_target[options.target]) for options in tables]
+
+
+def group_by_target(tables: Iterable[Options]) -> dict[Target, list[Options]]:
+    groups: dict[Target, list[Options]] = {}
+    for options in tables:
+        groups.setdefault(options.target, []).append(options)
+    return groups
+
+
+def _source(options: Options) -> object:
+    return options.table, options.target, options.version, options.timestamp
+
+
+def _among(options: Options, group: Sequence[Options]) -> Options:
+    if len(group) == 1:
+        return options
+    shared: dict[str, Any] = {}
+    for key in (*SHAPING_FILES, "retain"):
+        given = {getattr(entry, key) for entry in group if key in entry.given}
+        if key == "engine" and given:  # The files must suit them all.
+            shared[key] = tuple(sorted({engine for engines in given for engine in engines}))
+        elif len(given) > 1:
+            raise UsageError(
+                f"Two entries publish {options.output}, and differ in {key}.",
+                "Give both the same, or give each its own output.",
+                code="collision",
+            )
+        elif given:
+            shared[key] = given.pop()
+    if "engine" in shared and any(entry.catalog_kind == "snowflake" for entry in group):
+        shared["engine"] = tuple(sorted({*shared["engine"], "snowflake"}))
+    siblings = frozenset((entry.catalog_address, str(entry.name)) for entry in group if entry.catalog)
+    return replace(options, given=options.given | shared.keys(), siblings=siblings, **shared)

@@ -1,0 +1,150 @@
+"""bridge.toml: `[defaults]`, `[[tables]]`, and `[[discover]]` for every table under a prefix."""
+
+import os
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from bridge.config.discovery import TEMPLATED, Discovery
+from bridge.config.lake import Config
+from bridge.config.options import OPTIONS, Options, parse_options, parse_values
+from bridge.config.outputs import combine
+from bridge.errors import UsageError, did_you_mean
+from bridge.storage.location import Location, locate
+
+_SECTIONS = ("defaults", "tables", "discover")
+
+
+def read_config(path: str | os.PathLike[str], overrides: Mapping[str, Any], *, may_be_empty: bool = False) -> Config:
+    """`overrides` win over the file. A file of just defaults is of use only if tables are named beside it."""
+    path = os.path.expanduser(path)
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read()
+        document = tomllib.loads(text)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise UsageError(f"{path} is not UTF-8.", "Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        remedy = "A path with backslashes needs single quotes." if "\\" in text else ""
+        raise UsageError(f"{path} is not valid TOML: {error}.", remedy) from None
+    with _blaming(path):
+        config = _parse(document, os.path.dirname(os.path.abspath(path)), overrides)
+        if not (config.tables or config.discoveries or may_be_empty):
+            raise UsageError("It names no table.", 'Add [[tables]] with location = "PATH OR URL".')
+    return config
+
+
+def _parse(document: dict[str, Any], base: str, overrides: Mapping[str, Any]) -> Config:
+    for key in document:
+        if key not in _SECTIONS:
+            remedy = "Put it under [defaults]." if key in OPTIONS else did_you_mean(key, _SECTIONS)
+            raise UsageError(f"Unknown key {key!r}.", remedy)
+    raw_defaults = document.get("defaults", {})
+    if not isinstance(raw_defaults, dict):
+        raise UsageError("defaults must be one table.", "Write [defaults], with single brackets.")
+    # `discover = "PREFIX"` belongs to [defaults] in TOML's eyes if it is typed below that heading.
+    prefixes = [*_entries(document.get("discover", [])), *_entries(raw_defaults.pop("discover", []))]
+    with _blaming("[defaults]"):
+        defaults = _values(raw_defaults, base)
+    flags = {key: value for key, value in overrides.items() if value is not None}
+    if "output" in flags:
+        flags["output"] = locate(flags["output"])  # From the current folder, unlike the file's own paths.
+
+    discoveries, tables = [], []
+    for number, entry in enumerate(prefixes, 1):
+        with _blaming(_title("discover", number, entry)):
+            given = _over(_over(defaults, _values(_checked(entry, "exclude"), base)), flags)
+            discoveries.append(_discovery(entry, given, base))
+    for number, entry in enumerate(_entries(document.get("tables", [])), 1):
+        with _blaming(_title("tables", number, entry)):
+            own = _values(_checked(entry), base)
+            tables.append(_table(locate(entry["location"], base), own, flags, defaults, discoveries))
+    config = Config(tables=tuple(tables), discoveries=tuple(discoveries), defaults=_over(defaults, flags))
+    combine(config.tables)  # Raises if they collide.
+    return config
+
+
+def _discovery(entry: Mapping[str, Any], given: Mapping[str, Any], base: str) -> Discovery:
+    globs = entry.get("exclude", [])
+    globs = [globs] if isinstance(globs, str) else globs
+    if not isinstance(globs, list) or not all(isinstance(glob, str) for glob in globs):
+        raise UsageError("exclude must be a list of globs.", 'Write it like exclude = ["tmp/*", "*_backup"].')
+    exclude = tuple(glob.strip().removeprefix("./").strip("/") for glob in globs)
+    discovery = Discovery(prefix=locate(entry["location"], base), given=given, exclude=exclude)
+    discovery.options_for("database/table")  # Raises now if its options are wrong.
+    for key in TEMPLATED:
+        if key in given and "{table}" not in str(given[key]):
+            raise UsageError(f"Every discovered table would get the same {key}.", "Put {table} in it.")
+    return discovery
+
+
+def _table(
+    location: Location,
+    own: Mapping[str, Any],
+    flags: Mapping[str, Any],
+    defaults: Mapping[str, Any],
+    discoveries: Sequence[Discovery],
+) -> Options:
+    """A table that a discovery would find takes from it what it does not have itself."""
+    table = parse_options(location, {}).table
+    for discovery in discoveries:
+        path = discovery.path_of(table)
+        if path is not None and not discovery.excludes(path):
+            inherited = discovery.given_for(path, own.keys() - flags.keys() - {"storage_options"})
+            filled_in = {key: inherited[key] for key in TEMPLATED if key in flags}
+            return parse_options(table, _over(_over(inherited, own), {**flags, **filled_in}), configured=True)
+    return parse_options(table, _over(_over(defaults, own), flags), configured=True)
+
+
+def _values(entry: Mapping[str, Any], base: str) -> dict[str, Any]:
+    """An entry's options, checked, with its paths made absolute."""
+    values = dict(entry)
+    parse_values(values)
+    if "output" in values:
+        values["output"] = locate(values["output"], base)
+    if values.get("templates"):
+        values["templates"] = os.path.join(base, os.path.expanduser(values["templates"]))
+    return values
+
+
+def _over(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    values = {**below, **above}
+    if "storage_options" in values:
+        values["storage_options"] = {**below.get("storage_options", {}), **values["storage_options"]}
+    return values
+
+
+def _entries(raw: Any) -> list[Any]:
+    """A section's. A bare text is short for an entry with just that location."""
+    return [
+        {"location": entry} if isinstance(entry, str) else entry for entry in (raw if isinstance(raw, list) else [raw])
+    ]
+
+
+def _checked(entry: Any, *more_keys: str) -> dict[str, Any]:
+    """Just its table options."""
+    known = ["location", *more_keys, *OPTIONS]
+    for key in entry if isinstance(entry, dict) else ():
+        if key not in known:
+            raise UsageError(f"Unknown key {key!r}.", did_you_mean(key, known))
+    if not isinstance(entry, dict) or not isinstance(entry.get("location"), str):
+        raise UsageError("It has no location.", 'Add location = "PATH OR URL".')
+    return {key: value for key, value in entry.items() if key in OPTIONS}
+
+
+def _title(section: str, number: int, entry: Any) -> str:
+    """With its location, unless that may hold a password."""
+    location = entry.get("location") if isinstance(entry, dict) else None
+    is_safe = isinstance(location, str) and not {"@", "?"} & set(location)
+    return f"entry {number} of [[{section}]]" + (f" ({location})" if is_safe else "")
+
+
+@contextmanager
+def _blaming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{place}: {error.cause}", error.remedy, code=error.code) from None

@@ -1,0 +1,140 @@
+"""Make copies, on threads or on a Dask cluster."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from bridge.config.options import Options
+from bridge.datafiles.copy.batches import read_batches
+from bridge.datafiles.copy.schema_adapter import Conformer, arrow_type
+from bridge.datafiles.parquet import calendars
+from bridge.datafiles.parquet.footer import Footer
+from bridge.datafiles.parquet.reader import DataFileReader, open_data_file
+from bridge.datafiles.readers import RewriteTask
+from bridge.delta.deletion_vectors import deleted_rows
+from bridge.delta.paths import resolve_path
+from bridge.errors import RESTORE, BridgeError, LogError, Malformed, extra
+from bridge.storage.location import Location
+from bridge.storage.registry import open_store
+from bridge.threads import CORES, each, waiting_for
+
+
+def make_copies(tasks: Sequence[RewriteTask], options: Options, done: Callable[[], None]) -> None:
+    make = partial(
+        make_copy,
+        table=options.table,
+        output=options.output,
+        storage_options=dict(options.storage_options),
+        output_settings=dict(options.output_settings),
+    )
+    if options.scheduler:
+        _on_cluster(make, tasks, options.scheduler, done)
+    else:
+
+        def make_here(task: RewriteTask) -> None:
+            make(task)
+            done()
+
+        each(make_here, tasks, CORES)
+
+
+def make_copy(
+    task: RewriteTask,
+    table: Location,
+    output: Location,
+    storage_options: Mapping[str, Any],
+    output_settings: Mapping[str, Any],
+) -> None:
+    store = open_store(output, output_settings)
+    if task.source is None:
+        assert task.schema
+        schema = pa.schema({field.name: arrow_type(field.type) for field in task.schema.fields})
+        with store.create(task.key) as sink:
+            _writer(sink, schema).close()
+        return
+    location, vector = resolve_path(task.source.path, table), task.source.deletion_vector
+    deleted = deleted_rows(vector, table, storage_options) if vector else None
+    with open_data_file(location, storage_options) as reader, store.create(task.key) as sink:
+        if deleted and deleted.max() >= reader.footer.rows:
+            raise LogError(
+                f"The deletion vector of {location} names rows that the file lacks.",
+                RESTORE,
+                code="deletion_vector_damaged",
+            )
+        conformer = None
+        if task.schema:
+            conformer = Conformer(task.schema, reader.arrow_schema, _rebaser(reader.footer) if task.rebase else None)
+        try:
+            with _writer(sink, conformer.schema if conformer else reader.arrow_schema) as writer:
+                for batch in _live_batches(reader, deleted):
+                    writer.write_batch(conformer.conform(batch) if conformer else batch)
+        except pa.ArrowException as error:  # A value that its column's type cannot hold.
+            raise Malformed(str(error).partition("\n")[0]) from error
+
+
+def _writer(sink: Any, schema: Any) -> Any:
+    # Snappy and plain Parquet types, with no Arrow schema beside them, are what every engine reads.
+    return pq.ParquetWriter(
+        sink, schema, compression="snappy", store_schema=False, coerce_timestamps="us", allow_truncated_timestamps=True
+    )
+
+
+def _live_batches(reader: DataFileReader, deleted: Any) -> Iterator[Any]:
+    start = 0
+    for batch in read_batches(reader):
+        end = start + len(batch)
+        if deleted and deleted.range_cardinality(start, end):
+            kept = (type(deleted)(range(start, end)) - deleted).to_array()
+            positions = pa.Array.from_buffers(pa.int64(), len(kept), [None, pa.py_buffer(kept)])
+            batch = batch.take(pc.subtract(positions, start))
+        start = end
+        if len(batch):
+            yield batch
+    if start != reader.footer.rows:
+        raise Malformed(f"it holds {start:,} rows, and its footer says {reader.footer.rows:,}")
+
+
+def _rebaser(footer: Footer) -> Callable[[str, int, Any], Any]:
+    """Takes a column's values out of Spark's legacy calendar, if they are in it."""
+    columns = list(footer.root.columns())
+    zone = calendars.writers_zone(footer.properties)
+
+    def rebase(delta_type: str, position: int, values: Any) -> Any:
+        is_int96 = columns[position].physical == "INT96"
+        if delta_type not in ("date", "timestamp") or not calendars.is_legacy(footer.properties, int96=is_int96):
+            return values
+        numbers = values.cast(pa.int32() if delta_type == "date" else pa.int64())
+        is_old = pc.less(numbers, 0)  # Most are not, and the others go through Python.
+        old = numbers.filter(is_old).to_pylist()
+        if delta_type == "date":
+            rebased = [calendars.rebase_day(day) for day in old]
+        else:
+            rebased = [calendars.rebase_microseconds(moment, zone) for moment in old]
+        return pc.replace_with_mask(numbers, is_old, pa.array(rebased, numbers.type)).cast(values.type)
+
+    return rebase
+
+
+def _on_cluster(
+    make: Callable[[RewriteTask], None], tasks: Sequence[RewriteTask], address: str, done: Callable[[], None]
+) -> None:
+    with extra("dask"):
+        from distributed import Client, KilledWorker, as_completed
+
+    try:
+        with waiting_for(f"the Dask cluster at {address}"), Client(address, set_as_default=False) as client:
+            # Bound with `partial`, or Dask would look for tasks of its own inside ours.
+            futures = [client.submit(partial(make, task), pure=False) for task in tasks]
+            for future in as_completed(futures, loop=client.loop):
+                future.result()
+                done()
+    except (OSError, ValueError, KilledWorker) as error:
+        raise BridgeError(
+            f"The Dask cluster at {address} failed: {error}",
+            "Its workers need Delta Bridge, and access to the table.",
+            code="cluster_failed",
+        ) from error

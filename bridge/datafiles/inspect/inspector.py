@@ -1,0 +1,140 @@
+"""Why engines would misread a data file, judged from its Parquet footer."""
+
+import logging
+import threading
+from collections.abc import Container, Sequence
+from functools import partial
+
+from msgspec import Struct, structs
+from msgspec.structs import replace
+
+from bridge.datafiles.copy.names import describe_conformed_columns, describe_field_ids
+from bridge.datafiles.inspect.columns import fields_in
+from bridge.datafiles.inspect.traits import TraitFinder
+from bridge.datafiles.parquet.reader import DataFileReader, open_data_file
+from bridge.datafiles.readers import ReadSchema
+from bridge.delta.actions import DataFile
+from bridge.delta.paths import resolve_path
+from bridge.delta.schema import FieldPath
+from bridge.delta.statistics import FileStatistics
+from bridge.delta.update import Snapshot, TableUpdate
+from bridge.engines.file_traits import Trait
+from bridge.engines.profiles import Engine
+from bridge.errors import Notice
+from bridge.publication.publication import Publication
+from bridge.storage.store import NoSuchFile
+from bridge.threads import each
+
+logger = logging.getLogger(__name__)
+
+_FILES_WHOSE_VALUES_ARE_SAMPLED = 8
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    fault: str | None = None
+    """Completes "These files ..."."""
+    columns: str = ""
+    """The columns of the copy that corrects it, for the copy's name."""
+    rebase: bool = False
+    """The copy must leave Spark's legacy calendar."""
+    misread: bool = False
+    """The fault is one that only some files of a table have, and that its log does not hint at."""
+    warnings: tuple[Notice, ...] = ()
+    corrected: DataFile | None = None
+    """For engines that go by ids, and trust the size and the rows that they are told: the file, if the log is wrong."""
+    other_fields: tuple[tuple[FieldPath, int | None], ...] = ()
+    """For those engines too: the file's fields that may be missing from the name mapping, with their ids."""
+
+
+class Inspector:
+    def __init__(
+        self, publication: Publication, update: TableUpdate, schema: ReadSchema, engines: Sequence[Engine]
+    ) -> None:
+        self._publication = publication
+        self._update = update
+        self._schema = schema
+        self._engines = engines
+        self._traits = {trait for e in engines for trait in e.misreads | e.misreads_at_top | e.cuts | e.cautions}
+        self._matches_columns = schema.ids is None and schema.may_differ()
+        self._log_statistics: dict[str, str | None] | None = None
+        self._reading_statistics = threading.Lock()
+
+    def inspect(self, files: Sequence[DataFile]) -> dict[str, Finding]:
+        """By path."""
+        logger.debug("Reading the footers of %d files", len(files))
+        step = max(1, len(files) // _FILES_WHOSE_VALUES_ARE_SAMPLED)
+        sampled = {file.path for file in files[::step]} if isinstance(self._update, Snapshot) else set()
+        paths = {file.path for file in files}
+        findings = each(
+            lambda file: self._inspect(file, paths, file.path in sampled), files, self._publication.table.workers
+        )
+        return {file.path: finding for file, finding in zip(files, findings, strict=True)}
+
+    def _inspect(self, file: DataFile, paths: set[str], may_sample_values: bool) -> Finding:
+        options = self._publication.options
+        location = resolve_path(file.path, options.table)
+        try:
+            with open_data_file(location, options.storage_options) as reader:
+                traits, at_top = {}, set()
+                if self._traits:
+                    statistics = partial(self._statistics_of, file, paths)
+                    finder = TraitFinder(reader, statistics, self._traits, may_sample_values=may_sample_values)
+                    traits, at_top = finder.find(self._schema), finder.at_top
+                finding = self._judge(reader, traits, at_top)
+                return finding if self._schema.ids is None else _with_facts(finding, file, reader, self._schema.ids)
+        except NoSuchFile:
+            if self._matches_columns:
+                raise
+            text = f"The data file {location} is missing, so queries that need it will fail."
+            return Finding(warnings=(Notice(code="data_file_missing", text=text),))
+
+    def _judge(self, reader: DataFileReader, traits: dict[Trait, str], at_top: set[Trait]) -> Finding:
+        misread, warnings = None, []
+        for trait, column in traits.items():
+            for engine in self._engines:
+                if trait in engine.misreads | (engine.misreads_at_top & at_top):
+                    misread = misread or f"{trait.value} (in {column!r}), which {engine.title} cannot read rightly"
+                elif trait in engine.cuts:
+                    text = f"Data files {trait.value} (in {column!r}), which {engine.title} cuts short."
+                    warnings.append(Notice(code=f"cuts_{trait.name.lower()}", text=text))
+                elif trait in engine.cautions:
+                    text = f"Data files {trait.value} (in {column!r}). For Trino or Athena, name it with --engine."
+                    warnings.append(Notice(code="engine_limit", text=text))
+        if not (misread or self._matches_columns):
+            return Finding(warnings=tuple(warnings))
+        if misread and not self._publication.options.rewrite and not self._matches_columns:
+            return Finding(fault=misread, misread=True)
+
+        from bridge.datafiles.copy.schema_adapter import Conformer
+
+        conformer = Conformer(self._schema, reader.arrow_schema)
+        fault = misread
+        if self._matches_columns and (conformer.renames or conformer.casts):
+            fault = "hold columns under other names" if conformer.renames else "hold a narrower type"
+            fault += " than the table, so engines would misread them"
+        rebase = Trait.LEGACY_CALENDAR in traits
+        columns = describe_conformed_columns(conformer.schema, conformer.sources, rebased=rebase) if fault else ""
+        if self._schema.ids is not None:
+            columns += describe_field_ids(conformer.schema)
+        return Finding(fault=fault, columns=columns, rebase=rebase, misread=bool(misread), warnings=tuple(warnings))
+
+    def _statistics_of(self, file: DataFile, paths: set[str]) -> FileStatistics:
+        """Few files need them, and they are most of a log's size. So the log is read again for them, once."""
+        with self._reading_statistics:
+            if self._log_statistics is None:
+                files = self._update.with_statistics().files()
+                self._log_statistics = {each.path: each.statistics for each in files if each.path in paths}
+        return FileStatistics(self._log_statistics.get(file.path))
+
+
+def _with_facts(finding: Finding, file: DataFile, reader: DataFileReader, known: Container[FieldPath]) -> Finding:
+    corrected = structs.replace(file, size=reader.size)
+    if FileStatistics(file.statistics).rows not in (None, reader.footer.rows):
+        corrected = structs.replace(corrected, statistics=None)
+    is_wrong = corrected != file and (file.size is not None or corrected.statistics != file.statistics)
+    return replace(
+        finding,
+        misread=finding.misread or is_wrong,
+        corrected=corrected if is_wrong else None,
+        other_fields=tuple((path, number) for path, number in fields_in(reader.footer.root) if path not in known),
+    )

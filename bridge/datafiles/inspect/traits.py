@@ -1,0 +1,124 @@
+"""The traits of one data file. Its footer settles nearly all of them, and the log or the values settle the rest."""
+
+from collections.abc import Callable, Container
+from datetime import date
+
+from bridge.datafiles.inspect.columns import FoundColumn, find_columns, trait_of_type
+from bridge.datafiles.parquet import calendars
+from bridge.datafiles.parquet.footer import Chunk, Footer
+from bridge.datafiles.parquet.reader import DataFileReader
+from bridge.datafiles.readers import ReadSchema
+from bridge.delta.statistics import FileStatistics
+from bridge.engines.file_traits import LONGEST_TEXT, Trait
+
+_BY_CODEC = {"LZ4_RAW": Trait.LZ4_RAW, "BROTLI": Trait.BROTLI}
+_UNITS_A_MILLISECOND = {"timestamp ms": 1, "timestamp us": 1000, "timestamp ns": 1_000_000}
+_EPOCH = date(1970, 1, 1)
+
+
+class TraitFinder:
+    """`may_sample_values` allows a look at the first values of a column, for a trait that only leads to a warning."""
+
+    def __init__(
+        self,
+        reader: DataFileReader,
+        log_statistics: Callable[[], FileStatistics],
+        wanted: Container[Trait],
+        *,
+        may_sample_values: bool,
+    ) -> None:
+        self._reader = reader
+        self._footer: Footer = reader.footer
+        self._log_statistics = log_statistics
+        self._wanted = wanted
+        self._may_sample_values = may_sample_values
+        self.at_top: set[Trait] = set()
+        """Those that `find` has found in a column which is not nested."""
+
+    def find(self, schema: ReadSchema) -> dict[Trait, str]:
+        """Those of the wanted traits that the file has, each with a column that has it."""
+        traits: dict[Trait, str] = {}
+        for found in find_columns(self._footer, schema) if self._footer.rows else ():
+            if isinstance(found, FoundColumn):
+                for trait in self._traits_of(found):
+                    traits.setdefault(trait, found.name)
+                    if len(found.statistics_path or ()) == 1:
+                        self.at_top.add(trait)
+            else:
+                traits.setdefault(found[1], found[0])
+        return {trait: column for trait, column in traits.items() if trait in self._wanted}
+
+    def _traits_of(self, column: FoundColumn) -> list[Trait]:
+        chunks = self._footer.chunks(column.node)
+        traits = [_BY_CODEC[chunk.codec] for chunk in chunks if chunk.codec in _BY_CODEC]
+        if any("BYTE_STREAM_SPLIT" in chunk.encodings for chunk in chunks):
+            traits.append(Trait.BYTE_STREAM_SPLIT)
+        if column.type == "timestamp" and (column.node.physical == "INT96" or column.node.annotation == "timestamp ms"):
+            traits.append(Trait.COARSE_TIMESTAMPS)
+        of_type = trait_of_type(column)
+        if of_type:
+            traits.append(
+                Trait.NULL_TYPE if of_type is Trait.OTHER_TYPE and column.node.annotation == "null" else of_type
+            )
+        chunks = [chunk for chunk in chunks if chunk.values != chunk.nulls]
+        if of_type is Trait.OTHER_TYPE or not chunks:
+            return traits
+
+        tests = {
+            Trait.LARGE_UNSIGNED: self._has_large_unsigned,
+            Trait.LEGACY_CALENDAR: self._has_legacy_values,
+            Trait.MICROSECONDS: self._has_microseconds,
+            Trait.LONG_TEXT: self._has_long_text,
+        }
+        return traits + [trait for trait, test in tests.items() if trait in self._wanted and test(column, chunks)]
+
+    def _has_large_unsigned(self, column: FoundColumn, chunks: list[Chunk]) -> bool:
+        if column.node.annotation != "uint32" or column.type != "long":
+            return False
+        bounds = _integer_bounds(chunks)
+        return bounds is None or min(bounds) < 0  # Read with a sign, as engines do.
+
+    def _has_legacy_values(self, column: FoundColumn, chunks: list[Chunk]) -> bool:
+        node, properties = column.node, self._footer.properties
+        is_int96 = node.physical == "INT96"
+        if column.type not in ("date", "timestamp") or not calendars.is_legacy(properties, int96=is_int96):
+            return False
+        safe_day = calendars.first_safe_day(column.type, properties)
+        bounds = None if is_int96 else _integer_bounds(chunks)
+        if bounds:
+            units_a_day = 1 if column.type == "date" else 86_400_000 * _UNITS_A_MILLISECOND[node.annotation]
+            return min(bounds) // units_a_day < safe_day
+        logged = self._log_statistics().first_day(column.statistics_path) if column.statistics_path else None
+        if logged is not None and abs((logged - _EPOCH).days - safe_day) > 1:  # The log's day may be a local one.
+            return (logged - _EPOCH).days < safe_day
+        first_day = self._reader.first_day(column.parquet_path)
+        return first_day is not None and first_day < safe_day
+
+    def _has_microseconds(self, column: FoundColumn, chunks: list[Chunk]) -> bool:
+        if not column.type.startswith("timestamp") or column.node.annotation == "timestamp ms":
+            return False
+        if column.node.physical == "INT64":
+            units = _UNITS_A_MILLISECOND[column.node.annotation]
+            if any(bound % units for bound in _integer_bounds(chunks) or ()):
+                return True
+        return self._may_sample_values and self._reader.starts_with_microseconds(column.parquet_path)
+
+    def _has_long_text(self, column: FoundColumn, chunks: list[Chunk]) -> bool:
+        if column.type != "string" or all(chunk.uncompressed_bytes <= LONGEST_TEXT for chunk in chunks):
+            return False
+        for chunk in chunks:
+            longer_bound = max(len(chunk.minimum or b""), len(chunk.maximum or b""))
+            average = chunk.uncompressed_bytes // max(chunk.values, 1)
+            if longer_bound > LONGEST_TEXT or average > 4 * LONGEST_TEXT:  # Page headers can hold two more copies.
+                return True
+        return self._may_sample_values and self._reader.longest_first_text(column.parquet_path) > LONGEST_TEXT
+
+
+def _integer_bounds(chunks: list[Chunk]) -> list[int] | None:
+    """None unless every chunk has both."""
+    bounds = []
+    for chunk in chunks:
+        if not (chunk.minimum and chunk.maximum):
+            return None
+        bounds += [int.from_bytes(bound, "little", signed=True) for bound in (chunk.minimum, chunk.maximum)]
+    return bounds

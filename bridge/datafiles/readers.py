@@ -1,0 +1,93 @@
+"""What a copy is made from."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from bridge.delta.actions import DataFile
+from bridge.delta.schema import Field, FieldPath, nested_fields
+from bridge.engines.partitions import PartitionFolders
+from bridge.engines.path_rules import PathRule
+from bridge.errors import Refused
+
+if TYPE_CHECKING:
+    from bridge.engines.profiles import Engine
+
+_WIDER_INTEGERS = set(combinations(("byte", "short", "integer", "long"), 2))
+_WIDENINGS = _WIDER_INTEGERS | {
+    *((integer, "double") for integer in ("byte", "short", "integer")),
+    *((number, "decimal") for number in ("byte", "short", "integer", "long", "decimal")),
+    ("float", "double"),
+    ("date", "timestamp_ntz"),
+}
+
+
+class ReadSchema(Struct, frozen=True, kw_only=True):
+    """The columns that engines will look for in a data file."""
+
+    fields: tuple[Field, ...]
+    mapping: str
+    physical_names: bool
+    """Top-level columns go by their physical names, because a view renames them."""
+    narrower_integers: bool
+    """A top-level integer may be narrower in the file than in the table."""
+    ids: Mapping[FieldPath, int] | None = None
+    """Engines go by these ids, which a file carries or a name mapping supplies. None if they go by name."""
+
+    def members(self) -> list[Field]:
+        return [member for field in self.fields for member in nested_fields(field.type)]
+
+    def renamed(self) -> list[Field]:
+        """The fields that no file holds under the name that engines will look for."""
+        by_logical_name = self.members() if self.physical_names else [*self.fields, *self.members()]
+        return [field for field in by_logical_name if field.physical != field.name]
+
+    def check_widenings(self) -> None:
+        """The protocol has readers fail on a change of type that it does not list."""
+        for field in (*self.fields, *self.members()):
+            for widening in field.widenings:
+                old, new = (kind.partition("(")[0] for kind in (widening.old, widening.new))
+                if (old, new) not in _WIDENINGS and old not in ("void", "char", "varchar"):
+                    raise Refused(
+                        f"The column {field.name!r} went from {widening.old} to {widening.new}, which is no widening.",
+                        "Leave it out with --skip-column, or upgrade Delta Bridge.",
+                        code="unknown_protocol",
+                    )
+
+    def may_differ(self) -> bool:
+        """Whether every file's footer must be read to know that engines would find these columns in it."""
+        if self.mapping == "id" or self.renamed():
+            return True
+        if any(member.widenings for member in self.members()):
+            return True
+        harmless = _WIDER_INTEGERS if self.narrower_integers else set()
+        widenings = [widening for field in self.fields for widening in field.widenings]
+        return any(widening.inside or (widening.old, widening.new) not in harmless for widening in widenings)
+
+
+class RewriteTask(Struct, frozen=True, kw_only=True):
+    """A copy to make at `key`, below the output folder."""
+
+    key: str
+    source: DataFile | None
+    """None makes a file with no rows."""
+    schema: ReadSchema | None
+    """None keeps the source's columns as they are."""
+    rebase: bool = False
+    """Take dates and timestamps out of Spark's legacy calendar."""
+
+
+class Readers(Struct, frozen=True, kw_only=True):
+    """The engines that read a publication, and how its format leads them to a file's rows."""
+
+    engines: "Sequence[Engine]"
+    schema: ReadSchema
+    needs_every_footer: bool
+    """The schema alone shows that some files may be misread."""
+    path_rule: PathRule
+    """The paths that the format itself cannot hold."""
+    folders: PartitionFolders
+    copies_folder: str
+    apply_deletion_vectors: bool = False

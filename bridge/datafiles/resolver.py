@@ -1,0 +1,236 @@
+"""From the table's files to the files that engines are sent to: each one itself, a corrected copy, or a refusal."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bridge.datafiles.copy.names import copy_key, describe_table_columns
+from bridge.datafiles.path_checks import PathChecks
+from bridge.datafiles.readers import Readers, RewriteTask
+from bridge.delta.actions import DataFile
+from bridge.delta.paths import is_url, resolve_path
+from bridge.delta.schema import FieldPath
+from bridge.delta.update import Changes, NeedsEveryFooter, TableUpdate
+from bridge.errors import Notice, Refused
+from bridge.publication.publication import Publication
+
+if TYPE_CHECKING:
+    from bridge.datafiles.inspect.inspector import Finding
+    from bridge.delta.file_batch import FileBatch
+
+logger = logging.getLogger(__name__)
+
+REWRITE = "Pass --rewrite to publish corrected copies."
+_REWRITE_ALL = "Pass --rewrite to publish corrected copies, with --files to be sure of finding every such file."
+
+T = TypeVar("T")
+
+SAMPLE_SIZE = 64
+_NEWEST_COMMITS = 16
+
+
+class ServedFile(Struct, frozen=True, kw_only=True):
+    source: DataFile
+    folder: str
+    """Its partition's."""
+    url: str
+    """Where engines find its rows."""
+    copy: RewriteTask | None = None
+
+
+class Rewriter:
+    """Decides for one update and the readers of one format. It only reads.
+
+    Pass every file through `screen` or `resolve`, and then call `finish`.
+    """
+
+    def __init__(self, publication: Publication, update: TableUpdate, readers: Readers) -> None:
+        """Refuses a table or an output that lies where the readers cannot get at it."""
+        self._publication = publication
+        self._update = update
+        self._configuration = update.configuration
+        self._readers = readers
+        self._engines, self._schema, self.folders = readers.engines, readers.schema, readers.folders
+        self._output_url = publication.url(publication.options.output)
+        self.table_url = publication.url(publication.options.table)
+        self.one_folder_engine = next((engine for engine in self._engines if engine.one_folder), None)
+        self._inspects_every_file = readers.needs_every_footer or (
+            bool(self._engines) and publication.opens_every_footer
+        )
+        self._candidates: list[DataFile] = []
+        self._warnings: dict[str, Notice] = {}
+        self.found_misread_files = False
+        """Some files have a fault that the log does not hint at, so that a sample of them will not do next time."""
+        self.other_fields: dict[FieldPath, int | None] = {}
+        """For readers that go by ids: further fields that the opened files hold, with the ids that they carry."""
+
+        rule = readers.path_rule
+        if rule.rejects(self.table_url) or rule.rejects(self._output_url):
+            raise Refused(f"All files here would have {rule.description}.", "Move the table.", code="unreadable_path")
+        self._paths = PathChecks(rule, self._engines, table_url=self.table_url, output_url=self._output_url)
+        self._paths.check_scheme()
+        self._schema.check_widenings()
+
+    def screen(self, batch: "FileBatch") -> "tuple[FileBatch, list[DataFile]]":
+        """The files that are surely served as they are, from below the table's URL, and the rest, for `resolve`."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        if self._inspects_every_file:
+            return batch.set_aside(pa.repeat(True, len(batch)))
+        have_vectors = pc.is_valid(batch.vector_codes)
+        plain, others = batch.set_aside(pc.or_(have_vectors, self._paths.suspects(batch.paths)))
+        if self._engines:
+            self._candidates.extend(plain.take(spread(range(len(plain)), SAMPLE_SIZE)).files())
+        return plain, others
+
+    def resolve(self, files: Sequence[DataFile]) -> list[ServedFile]:
+        """Refuses if a file needs a copy and the options allow none."""
+        findings = self._inspect(files) if self._inspects_every_file else {}
+        self._candidates.extend(files)
+        served = []
+        faults: dict[str, list[DataFile]] = {}
+        for file in files:
+            url, finding = self.url_of(file), findings.get(file.path)
+            if finding and finding.corrected:
+                file = finding.corrected
+            if file.deleted_rows and not self._readers.apply_deletion_vectors:
+                fault: str | None = "have deletion vectors"
+            else:
+                fault = (finding.fault if finding else None) or self._paths.fault(url)
+            if fault:
+                faults.setdefault(fault, []).append(file)
+                served.append(self._as_copy(file, finding))
+            else:
+                served.append(ServedFile(source=file, folder=self.folders.of(file.partition_values), url=url))
+        for fault, faulty in faults.items():
+            self._allow_copies(fault, faulty)
+        return served
+
+    def finish(self) -> list[Notice]:
+        """Open a sample of the footers, unless all were. Returns the warnings, or raises `NeedsEveryFooter`."""
+        if self._engines and not self._inspects_every_file:
+            # A file that is at fault for its path is copied whole anyway, and may lie where we cannot look.
+            sample = choose_sample(self._update, self._candidates)
+            for path, finding in self._inspect([f for f in sample if not self._paths.fault(self.url_of(f))]).items():
+                if finding.fault:
+                    raise NeedsEveryFooter(f"data files such as {path!r} {finding.fault}")
+                if finding.corrected:
+                    raise NeedsEveryFooter(f"the log is wrong on the size or the rows of {path!r}")
+        return [*self._warnings.values(), *self._omissions()]
+
+    def gather(self, files: Sequence[DataFile]) -> list[ServedFile]:
+        """Copies of files that have no fault but their place. Each partition's copies share a folder."""
+        assert self.one_folder_engine
+        if files:
+            fault = f"are in a partition that spans folders, which {self.one_folder_engine.title} cannot read"
+            self._allow_copies(fault, files)
+        return [self._as_copy(replace(file, deletion_vector=None), None) for file in files]
+
+    def empty_file(self, folder: str) -> RewriteTask:
+        self._check_place_of_copies()
+        key = self._key_of_copy(folder, None, describe_table_columns(self._schema.fields))
+        return RewriteTask(key=key, source=None, schema=self._schema)
+
+    def url_of(self, file: DataFile) -> str:
+        """Where engines find the file itself."""
+        if is_url(file.path):
+            return self._publication.url(resolve_path(file.path, self._publication.options.table))
+        return f"{self.table_url}/{file.path}"
+
+    def url_of_copy(self, key: str) -> str:
+        return f"{self._output_url}/{key}"
+
+    def _omissions(self) -> Iterator[Notice]:
+        """What queries will lack, though no footer shows it."""
+        rounding = [engine.title for engine in self._engines if engine.cuts_partition_microseconds]
+        for column in sorted(self.folders.finer_than_milliseconds) if rounding else ():
+            text = f"The partition column {column!r} has values finer than milliseconds, which {rounding[0]} cuts off."
+            yield Notice(code="cuts_microseconds", text=text)
+        if "redirectWriterOnly-preview" in self._configuration.protocol.get("writerFeatures", ()):
+            yield Notice(code="table_redirected", text="The table's writers may have moved to another location.")
+        skipped = self._publication.options.skip_column
+        void = [name for name in self._configuration.void_fields if name.lower() not in skipped]
+        if void:
+            text = f"Columns of the type void are always NULL, and are left out: {', '.join(map(repr, void))}."
+            yield Notice(code="void_column", text=text)
+
+    def _inspect(self, files: Sequence[DataFile]) -> "Mapping[str, Finding]":
+        if not files:
+            return {}
+        from bridge.datafiles.inspect.inspector import Inspector
+
+        findings = Inspector(self._publication, self._update, self._schema, self._engines).inspect(files)
+        for finding in findings.values():
+            self.found_misread_files |= finding.misread
+            self.other_fields.update(finding.other_fields)
+            for warning in finding.warnings:
+                self._warnings.setdefault(warning.code, warning)
+        return findings
+
+    def _as_copy(self, file: DataFile, finding: "Finding | None") -> ServedFile:
+        folder = self.folders.of(file.partition_values)
+        columns = finding.columns if finding else ""
+        key = self._key_of_copy(folder, file, columns)
+        task = RewriteTask(
+            key=key, source=file, schema=self._schema if columns else None, rebase=bool(finding and finding.rebase)
+        )
+        return ServedFile(source=file, folder=folder, url=self.url_of_copy(key), copy=task)
+
+    def _key_of_copy(self, folder: str, file: DataFile | None, columns: str) -> str:
+        return copy_key(self._configuration.id, folder, file, columns, self._readers.copies_folder)
+
+    def _allow_copies(self, fault: str, files: Sequence[DataFile]) -> None:
+        deleted_rows = sum(file.deleted_rows for file in files)
+        if deleted_rows and not self._readers.apply_deletion_vectors:
+            fault += f", so {self._blind_reader()} would show {deleted_rows:,} deleted rows"
+        finding = f"Data files ({len(files):,}, such as {min(file.path for file in files)!r}) {fault}."
+        if not self._publication.options.rewrite:
+            raise Refused(
+                finding,
+                _REWRITE_ALL if self._publication.opens_every_footer and self.found_misread_files else REWRITE,
+                code="needs_rewrite",
+            )
+        logger.debug("Serving copies. %s", finding)
+        self._check_place_of_copies()
+
+    def _blind_reader(self) -> str:
+        """Who ignores deletion vectors."""
+        if self._schema.ids is None:
+            return "engines"
+        return next(engine.title for engine in self._engines if not engine.applies_delete_files)
+
+    def _check_place_of_copies(self) -> None:
+        fault = self._paths.fault(self.url_of_copy(f"{self._readers.copies_folder}/copy.parquet"))
+        if fault:
+            raise Refused(
+                f"Copies in {self._output_url} would {fault}.", "Choose another --output.", code="unreadable_path"
+            )
+
+
+def choose_sample(update: TableUpdate, candidates: Sequence[DataFile]) -> list[DataFile]:
+    """One file of each new commit. For a snapshot, those of its newest commits, and a spread of the candidates.
+
+    One commit's files come from one writer, and sorted paths go through the partitions.
+    """
+    replay = update.replay
+    of_commits = {}
+    for paths in replay.added_by_commit:
+        live = next((path for path in paths if path in replay.added), None)
+        if live:
+            of_commits[live] = replay.added[live]
+    if isinstance(update, Changes):
+        return list(of_commits.values())
+    newest = dict(list(of_commits.items())[-_NEWEST_COMMITS:])
+    others = sorted((file for file in candidates if file.path not in newest), key=lambda file: file.path)
+    return [*newest.values(), *spread(others, SAMPLE_SIZE - len(newest))]
+
+
+def spread(items: Sequence[T], count: int) -> list[T]:
+    """At most `count` of them, evenly spaced from the first to the last."""
+    if len(items) <= count:
+        return list(items)
+    return [items[position * (len(items) - 1) // (count - 1)] for position in range(count)]

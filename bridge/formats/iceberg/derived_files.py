@@ -1,0 +1,119 @@
+"""The Parquet files that we write beside the table's own: copies and delete files. An entry needs their sizes."""
+
+import io
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from msgspec import structs
+
+from bridge.datafiles.copy.steps import copy_steps, reusable_copies, reuse_steps, sizes_of, whole_files
+from bridge.datafiles.resolver import ServedFile
+from bridge.delta.actions import DataFile
+from bridge.delta.deletion_vectors import deleted_rows
+from bridge.delta.file_batch import FileBatch
+from bridge.delta.statistics import FileStatistics
+from bridge.errors import RESTORE, LogError
+from bridge.formats.iceberg.entries import ENTRIES, FILE_PATH_ID, POSITION_ID, DeleteFile, Entries
+from bridge.formats.iceberg.layout import COPIES, DELETES, delete_file_key
+from bridge.formats.iceberg.table import IcebergTable
+from bridge.publication.plan import Phase, Runner, Step
+from bridge.publication.publication import Publication
+from bridge.threads import each
+
+_SCHEMA = pa.schema(
+    [
+        pa.field("file_path", pa.dictionary(pa.int8(), pa.string()), False, {"PARQUET:field_id": str(FILE_PATH_ID)}),
+        pa.field("pos", pa.int64(), False, {"PARQUET:field_id": str(POSITION_ID)}),
+    ]
+)
+
+
+class SideFiles:
+    def __init__(self, table: IcebergTable, served: Sequence[ServedFile], recorded: Mapping[str, int]) -> None:
+        """`recorded` has the sizes that manifests give to delete files, by URL. One of that size need not be opened."""
+        self._table, self._store = table, table.publication.output
+        self._tasks = [file.copy for file in served if file.copy]
+        self._deletes = {key: file for file in served if (key := _delete_key(file))}
+        for file in served:  # Any refusal must come before the first write.
+            table.partitions.number_of(file.source.partition_values)
+
+        self._reused_copies = reusable_copies(table.publication, COPIES, self._tasks)
+        existing = sizes_of(self._store, DELETES, self._deletes)
+        known = {key: size for key, size in existing.items() if recorded.get(self._url(key)) == size}
+        self._reused_deletes = known | whole_files(
+            self._store, {k: existing[k] for k in existing.keys() - known.keys()}
+        )
+        self._sizes = self._reused_copies | self._reused_deletes
+        self.copies = {task.key for task in self._tasks}
+
+    def exist_for(self, file: ServedFile) -> bool:
+        key = file.copy.key if file.copy else _delete_key(file)
+        return key is None or key in self._sizes
+
+    def encode(self, files: Sequence[ServedFile]) -> Entries:
+        """Once their side files exist."""
+        if not files:
+            return ENTRIES.empty_table()
+        sources = [
+            structs.replace(file.source, size=self._sizes[file.copy.key]) if file.copy else file.source
+            for file in files
+        ]
+        keys = map(_delete_key, files)
+        return self._table.encoder.encode(
+            FileBatch.of(sources),
+            pa.array([file.url for file in files]),
+            rows_left_out=[file.source.deleted_rows if file.copy else 0 for file in files],
+            delete_files=[DeleteFile(url=self._url(key), size=self._sizes[key]) if key else None for key in keys],
+        )
+
+    def steps(self) -> list[Step]:
+        steps = copy_steps(self._table.publication, COPIES, self._tasks, self._reused_copies)
+        steps += reuse_steps(self._store, DELETES, self._reused_deletes)
+        new_copies = self.copies - self._sizes.keys()
+        new_deletes = sorted(self._deletes.keys() - self._sizes.keys())
+
+        def measure_copies(runner: Runner) -> None:
+            self._sizes |= sizes_of(self._store, COPIES, new_copies)
+
+        def write_deletes(runner: Runner) -> None:
+            done = runner.progress("Writing delete files", len(new_deletes))
+
+            def write(key: str) -> None:
+                content = encode_delete_file(self._table.publication, self._deletes[key].source, self._deletes[key].url)
+                runner.guard()
+                self._store.write(key, content)
+                self._sizes[key] = len(content)
+                done()
+
+            each(write, new_deletes, self._store.workers)
+
+        if new_copies:
+            steps.append(Step(phase=Phase.PREPARE, action="upkeep", changes=(), run=measure_copies, drift=False))
+        if new_deletes:
+            changes = tuple(f"write the deleted positions of {self._deletes[key].source.path}" for key in new_deletes)
+            steps.append(Step(phase=Phase.PREPARE, action="upkeep", changes=changes, run=write_deletes))
+        return steps
+
+    def _url(self, key: str) -> str:
+        return self._table.rewriter.url_of_copy(key)
+
+
+def _delete_key(file: ServedFile) -> str | None:
+    return delete_file_key(file.url, file.source) if file.source.deleted_rows and not file.copy else None
+
+
+def encode_delete_file(publication: Publication, file: DataFile, url: str) -> bytes:
+    """`url` is the data file's, as its entry has it."""
+    assert file.deletion_vector
+    deleted = deleted_rows(file.deletion_vector, publication.options.table, publication.options.storage_options)
+    rows = FileStatistics(file.statistics).rows
+    if deleted.max() >= (2**63 if rows is None else rows):
+        cause = f"The deletion vector of {url} names rows that the file lacks."
+        raise LogError(cause, RESTORE, code="deletion_vector_damaged")
+    positions = pa.Array.from_buffers(pa.int64(), len(deleted), [None, pa.py_buffer(deleted.to_array())])
+    paths = pa.DictionaryArray.from_arrays(pa.repeat(pa.scalar(0, pa.int8()), len(deleted)), pa.array([url]))
+    content = io.BytesIO()
+    table = pa.table([paths, positions], _SCHEMA)
+    pq.write_table(table, content, compression="snappy", use_dictionary=["file_path"], store_schema=False)
+    return content.getvalue()

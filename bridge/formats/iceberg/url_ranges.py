@@ -1,0 +1,127 @@
+"""A whole table's entries in the order of their URLs, a stretch at a time, and held against the segments that exist.
+
+Entries come as sorted runs, and a segment is one too. Cut at the same URLs, the pieces of a stretch can be merged
+and compared on their own: in the processor's cache, on every core, and with no second copy of the whole.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Struct
+
+from bridge.delta.file_batch import ArrowArray
+from bridge.formats.iceberg.arrangement import MOST_FILES
+from bridge.formats.iceberg.entries import ENTRIES, Entries, urls_of
+from bridge.formats.iceberg.manifests import Draft
+from bridge.threads import CORES, each
+
+_SAMPLE_EVERY = 32
+_SAMPLES_A_STRETCH = (MOST_FILES * 15 // 16) // _SAMPLE_EVERY
+
+
+class _Stretch(Struct, frozen=True, kw_only=True):
+    pieces: Sequence[Entries]
+    order: ArrowArray
+    """The rows of the pieces, by URL. A repeated entry would repeat its file's rows, so it is left out."""
+    holders: ArrowArray
+    """For each of `order`, the number of the segment that has an entry for its URL, or null."""
+    wrong: set[int]
+    """The segments that have an entry here which is not just as it should be."""
+    has_strays: bool
+    """One of those entries is for a file that is not wanted at all."""
+
+
+class Stretches:
+    def __init__(self, runs: Sequence[Entries], segments: Sequence[Entries]) -> None:
+        samples = [urls_of(run).take(pa.arange(0, len(run), _SAMPLE_EVERY)) for run in runs]
+        sample = pa.concat_arrays([pa.array([], pa.large_binary()), *(c for urls in samples for c in urls.chunks)])
+        self._cuts: list[bytes] = sample.sort()[_SAMPLES_A_STRETCH::_SAMPLES_A_STRETCH].to_pylist()
+        wanted: list[list[Entries]] = [[] for _ in range(len(self._cuts) + 1)]
+        held: list[dict[int, Entries]] = [{} for _ in wanted]
+        for run in runs:
+            for stretch, piece in self._cut(run):
+                wanted[stretch].append(piece)
+        for number, segment in enumerate(segments):
+            for stretch, piece in self._cut(segment):
+                held[stretch][number] = piece
+        self._stretches = each(lambda number: _merge(wanted[number], held[number]), range(len(wanted)), CORES)
+
+        self.files = sum(len(stretch.order) for stretch in self._stretches)
+        self.wrong_segments = {number for stretch in self._stretches for number in stretch.wrong}
+        self.segments_have_same_files = not any(one.has_strays or one.holders.null_count for one in self._stretches)
+
+    def drafts(self, kept: Sequence[int]) -> list[Draft]:
+        """Of the entries that these segments lack."""
+        groups: list[list[tuple[_Stretch, ArrowArray]]] = []
+        sizes: list[int] = []
+        numbers = pa.array(kept, pa.int32())
+        for stretch in self._stretches:
+            rows = stretch.order.filter(pc.invert(pc.is_in(stretch.holders, numbers)))
+            if not len(rows):
+                continue
+            if not groups or sizes[-1] + len(rows) > MOST_FILES:
+                groups.append([])
+                sizes.append(0)
+            groups[-1].append((stretch, rows))
+            sizes[-1] += len(rows)
+        return [Draft(files=size, entries=partial(_take, group)) for size, group in zip(sizes, groups, strict=True)]
+
+    def partition_numbers(self) -> ArrowArray:
+        """Each file's."""
+        numbers = [_joined(stretch.pieces)["partition"].take(stretch.order) for stretch in self._stretches]
+        return pa.chunked_array([chunk for column in numbers for chunk in column.chunks], pa.int32())
+
+    def _cut(self, run: Entries) -> Iterator[tuple[int, Entries]]:
+        """Its pieces, each after the number of its stretch."""
+        if not len(run):
+            return
+        urls = urls_of(run)
+        first, last = (bisect_right(self._cuts, urls[row].as_py()) for row in (0, len(urls) - 1))
+        starts = [0]
+        for cut in self._cuts[first:last]:
+            starts.append(bisect_left(urls, cut, starts[-1], key=lambda url: url.as_py()))
+        for number, (start, end) in enumerate(pairwise([*starts, len(run)]), first):
+            if start < end:
+                yield number, run.slice(start, end - start)
+
+
+def _merge(pieces: Sequence[Entries], held: dict[int, Entries]) -> _Stretch:
+    wanted = _joined(pieces)
+    urls = urls_of(wanted).combine_chunks()
+    order = pc.sort_indices(urls)
+    urls = urls.take(order)
+    repeats = pc.equal(urls[1:], urls[:-1]) if len(urls) > 1 else None
+    if repeats is not None and repeats.true_count:
+        is_first = pa.concat_arrays([pa.array([True]), pc.invert(repeats)])
+        order, urls = order.filter(is_first), urls.filter(is_first)
+    if not held:
+        return _Stretch(
+            pieces=pieces, order=order, holders=pa.nulls(len(order), pa.int32()), wrong=set(), has_strays=False
+        )
+
+    found = _joined(list(held.values()))
+    numbers = pa.concat_arrays([pa.repeat(pa.scalar(n, pa.int32()), len(piece)) for n, piece in held.items()])
+    rows = order.take(pc.index_in(urls_of(found), urls))
+    is_right = rows.is_valid()
+    for record, piece in (("data", "tail"), ("deletes", "url"), ("deletes", "tail")):
+        should_be, there = pc.struct_field(wanted[record], piece).take(rows), pc.struct_field(found[record], piece)
+        is_right = pc.and_(is_right, pc.equal(should_be.fill_null(b""), there.fill_null(b"")))
+    return _Stretch(
+        pieces=pieces,
+        order=order,
+        holders=numbers.take(pc.index_in(urls, urls_of(found))),
+        wrong=set(numbers.filter(pc.invert(is_right)).unique().to_pylist()),
+        has_strays=rows.null_count > 0,
+    )
+
+
+def _joined(pieces: Sequence[Entries]) -> Entries:
+    return pa.concat_tables(pieces) if pieces else ENTRIES.empty_table()
+
+
+def _take(group: Sequence[tuple[_Stretch, ArrowArray]]) -> Entries:
+    return pa.concat_tables(_joined(stretch.pieces).take(rows) for stretch, rows in group)

@@ -1,0 +1,62 @@
+"""Which manifests may already list a path.
+
+An `add` replaces an earlier one of its path, even one with other partition values, and need not say where that
+was. Most writers put a file in its partition's own folder, and then the path says it. A partition is *scattered*
+if it has a file whose path does not. The state lists those, so that the others need not be searched.
+"""
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+from bridge.datafiles.resolver import ServedFile
+from bridge.delta.actions import DataFile
+from bridge.delta.update import Changes, NeedsSnapshot
+from bridge.engines.partitions import PartitionFolders
+from bridge.errors import Refused
+from bridge.formats.symlink.manifest import Manifest
+
+# Some writers scatter every partition. Past this many, a file that is newer than the base is taken to be new.
+_ALWAYS_SEARCHED = 16
+_MOST_LOOKUPS = 1_000_000
+
+
+def scattered_by(files: Iterable[ServedFile], folders: PartitionFolders) -> set[str]:
+    return {file.folder for file in files if folders.suggested_by(file.source.path) != file.folder}
+
+
+def is_scattered(folder: str, manifest: Manifest, table_url: str, folders: PartitionFolders) -> bool:
+    """Judged from its lines, so also true if it names a copy."""
+    if not folder or not manifest.blocks:
+        return False
+    # The lines are sorted, so all of them lie below any folder that the first and the last do.
+    first, last = (line.decode(errors="replace") for line in manifest.first_and_last_lines())
+    directory = first.rpartition("/")[0]
+    if not (first.startswith(f"{table_url}/") and last.startswith(f"{directory}/")):
+        return True
+    return folders.suggested_by(first.removeprefix(f"{table_url}/")) != folder
+
+
+def folders_to_search(
+    changes: Changes, scattered: Collection[str], folders: PartitionFolders
+) -> dict[str, list[DataFile]]:
+    """For each partition folder, the added files whose paths its manifest may list already."""
+    replay = changes.replay
+    removed_paths = {path for path, _ in replay.removed}  # Their `remove` has said where they were.
+    searches: dict[str, list[DataFile]] = {}
+    anywhere = []
+    for path, file in replay.ever_added.items():
+        if path in removed_paths:
+            continue
+        likely = {folders.suggested_by(path)}
+        with suppress(Refused):  # No manifest has a partition that we refuse.
+            likely.add(folders.of(file.partition_values))
+        for folder in likely:
+            if folder is not None:
+                searches.setdefault(folder, []).append(file)
+        if len(scattered) <= _ALWAYS_SEARCHED or replay.written_at(path) <= changes.base_time:
+            anywhere.append(file)
+    if len(anywhere) * len(scattered) > _MOST_LOOKUPS:
+        raise NeedsSnapshot("many of the added files might have been in another partition")
+    for folder in scattered if anywhere else ():
+        searches.setdefault(folder, []).extend(anywhere)
+    return searches

@@ -1,0 +1,1 @@
+"""One table at one output: its plan, its state and its lease."""

@@ -1,1 +1,0 @@
-"""Questions about a table. Nothing here writes."""

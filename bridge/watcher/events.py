@@ -1,0 +1,77 @@
+"""Which tables an S3 event notification is about. The queue reader and the Lambda handler share this."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import unquote_plus
+
+from bridge.config.lake import Config
+from bridge.config.options import Options, Target
+from bridge.config.outputs import combine, find_collisions, group_by_target
+from bridge.errors import BridgeError
+from bridge.storage.location import Location
+from bridge.storage.registry import open_store
+
+_COMMIT = re.compile(r"(.*)/(_delta_log/[0-9]{20}\.json)", re.DOTALL)
+
+
+def outputs_in(event: str | Mapping[str, Any], config: Config) -> dict[Target, list[Options]]:
+    """The entries of each output to whose table an event reports a commit. Its order and count do not matter."""
+    try:
+        objects = list(_objects(event))
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
+        raise BridgeError(
+            "A message is no S3 event.", "Give the queue a dead-letter queue to collect such ones.", code="bad_event"
+        ) from None
+    outputs: dict[Target, list[Options]] = {}
+    for bucket, spellings in objects:
+        for key in spellings:
+            commit = _COMMIT.fullmatch(f"/{key}")
+            entries = config.options_for(Location(scheme="s3", host=bucket, path=commit[1])) if commit else []
+            if not (commit and entries):
+                continue
+            if len(spellings) == 1 or open_store(entries[0].table, entries[0].storage_options).stat(commit[2]):
+                _check_name_is_free(entries[0], config)
+                outputs |= group_by_target(combine(entries))
+    return outputs
+
+
+def _check_name_is_free(options: Options, config: Config) -> None:
+    """Without `adopt` the catalog refuses a name that is another table's. With it, only a search can tell."""
+    if options.adopt and options not in config.tables:
+        for colliding, error in find_collisions(config.search().tables):
+            if colliding.table == options.table:
+                raise error
+
+
+def _objects(message: Any) -> Iterator[tuple[str, set[str]]]:
+    """Each new object's bucket, and what its key may be."""
+    event = json.loads(message) if isinstance(message, str) else message
+    if isinstance(event, list):  # From EventBridge Pipes.
+        for item in event:
+            yield from _objects(item if "detail-type" in item else {"Records": [item]})
+    elif event.get("Event") == "s3:TestEvent":
+        return
+    elif "Message" in event:  # Wrapped by SNS.
+        yield from _objects(event["Message"])
+    elif "detail-type" in event:
+        yield from _objects_of_eventbridge(event["detail-type"], event["detail"])
+    else:
+        for record in event["Records"]:
+            if "Sns" in record:
+                yield from _objects(record["Sns"])
+            elif "ObjectCreated" in record["eventName"]:
+                yield record["s3"]["bucket"]["name"], {unquote_plus(record["s3"]["object"]["key"])}
+
+
+def _objects_of_eventbridge(kind: str, detail: Mapping[str, Any]) -> Iterator[tuple[str, set[str]]]:
+    """AWS documents that keys are encoded only for direct notifications, so here the bucket decides."""
+    if kind == "Object Created":
+        key = detail["object"]["key"]
+        yield detail["bucket"]["name"], {key, unquote_plus(key)}
+    elif kind == "AWS API Call via CloudTrail" and detail["eventSource"] == "s3.amazonaws.com":
+        if detail["eventName"] in ("PutObject", "CopyObject", "CompleteMultipartUpload"):
+            yield detail["requestParameters"]["bucketName"], {detail["requestParameters"]["key"]}
+    elif not kind.startswith("Object "):  # Such as Object Deleted, which is no commit.
+        raise ValueError(kind)

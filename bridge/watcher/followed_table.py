@@ -1,0 +1,168 @@
+"""One followed table: when to look at it next, and what a look involves."""
+
+import logging
+import math
+import random
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from bridge.commands.result import Attempt
+from bridge.commands.sync import sync
+from bridge.config.options import Options
+from bridge.delta.log_segment import LogPosition, commit_key, list_log
+from bridge.storage.registry import open_store
+from bridge.storage.store import Store
+from bridge.watcher.housekeeping import Housekeeping
+
+logger = logging.getLogger(__name__)
+
+MAX_BACKOFF = 60.0
+NOTICE_RECREATION_WITHIN = 50.0
+
+
+class FollowedTable:
+    """One output, with an entry for each name that it is published under.
+
+    Only one thread works on it at a time. It keeps nothing that grows with the table.
+    """
+
+    def __init__(self, entries: Sequence[Options], interval: float, check_every: float) -> None:
+        self.entries = entries
+        self.options = entries[0]
+        self.format = self.options.format
+        self._interval, self._check_every = interval, check_every
+        self._position: LogPosition | None = None
+        self._retries = 0
+        # Spread out, so that a thousand tables are not all checked in the same second.
+        self._next_check = time.monotonic() + check_every * random.uniform(0.5, 1)
+        self._due = 0.0
+        self._looked_back = -math.inf
+        self._nudges: deque[Callable[[bool], None]] = deque()
+        self.last: Attempt | None = None
+        self.latest: int | None = None
+        self.behind_since: float | None = None
+        self.last_success: float | None = None
+        self.housekeeping = Housekeeping(entries)
+        self.failures = 0
+        self.took = 0.0
+        """Seconds that the last visit took."""
+
+    @property
+    def published(self) -> int | None:
+        return self._position.version if self._position else None
+
+    @property
+    def due(self) -> float:
+        if self._nudges and not self._retries:
+            return 0.0
+        return min(self._due, time.monotonic() + self.housekeeping.due - time.time())
+
+    @property
+    def state(self) -> str | None:
+        """As `status` has it. None before the first visit."""
+        if self.last is None:
+            return None
+        return self.last.outcome if self.last.error else "behind" if self.behind_since else "current"
+
+    def keep_house(self) -> Attempt | None:
+        """Run `gc` if it is due, whatever became of the last sync. Returns what there is to tell."""
+        if time.time() < self.housekeeping.due:
+            return None
+        try:
+            deleted = self.housekeeping.run()
+        except Exception as error:
+            return None if self.last and self.last.error else Attempt.failure(self.options.table, error)
+        return Attempt(table=str(self.options.table), note=f"gc deleted files ({deleted:,})") if deleted else None
+
+    def nudge(self, then: Callable[[bool], None]) -> None:
+        """From any thread: ask for a visit. `then` is told whether the first one that starts after now succeeds."""
+        self._nudges.append(then)
+
+    def let_go(self) -> None:
+        """It will not be visited again."""
+        with suppress(IndexError):
+            while True:
+                self._nudges.popleft()(False)
+
+    def visit(self) -> Attempt | None:
+        """Sync if there is reason to. Returns the attempt if it is news: an update, or a change of condition."""
+        started, previous = time.monotonic(), self.last
+        nudges = [self._nudges.popleft() for _ in range(len(self._nudges))]
+        check_is_due = started >= self._next_check
+        try:
+            if self._has_news(was_told=bool(nudges or self._retries)) or check_is_due or self._retries:
+                self.last = self._sync(full=check_is_due)
+        except Exception as error:
+            self.last = Attempt.failure(self.options.table, error)
+            self._back_off()
+        else:
+            self._retries, self.behind_since, self.last_success = 0, None, time.time()
+            if check_is_due:
+                self._next_check = started + self._check_every
+            self._due = min(started + self._interval, self._next_check)
+        for then in nudges:
+            then(not self._retries)
+        self.took = time.monotonic() - started
+
+        if self.last is None or self.last is previous:
+            return None
+        is_news = self.last.outcome == "updated" or _condition(self.last) != _condition(previous)
+        return self.last if is_news else None
+
+    def _sync(self, *, full: bool) -> Attempt:
+        """Every entry is tried, and then the first failure is raised."""
+        results, errors, positions = [], [], []
+        for options in self.entries:
+            try:
+                result, published = sync(options, full=full)
+            except Exception as error:
+                errors.append(error)
+                continue
+            positions.append(published.position)
+            # A commit may come between two entries. The first has not seen it, so it must still count as news.
+            self._position, self.latest = positions[0], published.version
+            self.format = result.format
+            self.housekeeping.note_sync(published, updated=result.outcome == "updated", full=full)
+            results.append(result.without_changes())
+        if errors:
+            raise errors[0]
+        return Attempt.of(next((result for result in results if result.outcome == "updated"), results[0]))
+
+    def _back_off(self) -> None:
+        self._retries += 1
+        self.failures += 1
+        pause = min(min(self._interval, 1) * 2 ** min(self._retries, 20), MAX_BACKOFF)
+        logger.debug("Trying %s again in %.1f s", self.options.table, pause)
+        self._due = time.monotonic() + pause
+
+    def _has_news(self, *, was_told: bool) -> bool:
+        """The published commit is in the listing too, which gives away a recreated table."""
+        if self._position:
+            if self.options.pinned:
+                return False
+            store = open_store(self.options.table, self.options.storage_options)
+            if not (store.lists_cheaply or was_told or self._is_worth_a_listing(store, self._position)):
+                return False
+            listing = list_log(store, self._position.version)
+            self.latest = max(listing.latest, self._position.version)
+            if listing.latest == self._position.version and listing.holds(self._position):
+                return False
+        self.behind_since = self.behind_since or time.time()
+        return True
+
+    def _is_worth_a_listing(self, store: Store, position: LogPosition) -> bool:
+        """A HEAD costs a twelfth of a LIST. One looks for the next commit, and now and then one at the published."""
+        if store.stat(commit_key(position.version + 1)):
+            return True
+        if time.monotonic() + self._interval < self._looked_back + NOTICE_RECREATION_WITHIN:
+            return False
+        self._looked_back = time.monotonic()
+        published = store.stat(commit_key(position.version))
+        return not (published and position.seems_to_be(published))
+
+
+def _condition(attempt: Attempt | None) -> object:
+    """Without the digits: counts and timings in a message change while the condition does not."""
+    return attempt and [character for character in str(attempt.error or "") if not character.isdigit()]

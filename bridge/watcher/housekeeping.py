@@ -1,0 +1,72 @@
+"""When the watcher runs `gc` on a table, and what it knows of the table's copies."""
+
+import math
+import time
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from bridge.commands.gc import collect_garbage
+from bridge.commands.status.status import Copies, count_copies
+from bridge.commands.sync import sync
+from bridge.config.options import Options
+from bridge.formats.registry import open_publication
+from bridge.publication.state import PublishedVersion
+
+_LONGEST_PAUSE = 3600.0
+
+
+class Housekeeping:
+    """Only a table that has `retain`, given or remembered, is collected. Times are those of the wall clock."""
+
+    def __init__(self, entries: Sequence[Options]) -> None:
+        self._entries = entries
+        self._retain = entries[0].retain
+        self._last_run = self._last_update = 0.0
+        self._due = 0.0
+        self._has_copies = False
+        self.copies = Copies()
+
+    @property
+    def due(self) -> float:
+        """A table that changes all the time always has something due, so runs are some way apart."""
+        if self._retain is None:
+            return math.inf
+        return max(self._due, self._last_run + min(self._retain / 20, _LONGEST_PAUSE))
+
+    def note_sync(self, published: PublishedVersion, *, updated: bool, full: bool) -> None:
+        self._retain = published.options.get("retain")
+        now = time.time()
+        if updated:
+            self._last_update = now
+            self._due = min(self._due, now + (self._retain or 0))
+        if full:  # Another run may have left something.
+            self._due = min(self._due, now)
+        had_copies, self._has_copies = self._has_copies, bool(published.options.get("rewrite") or published.retired)
+        if self._has_copies and (updated or full or not had_copies):
+            self._count()
+
+    def run(self) -> int:
+        """Returns the number of files that it deleted."""
+        assert self._retain is not None
+        self._last_run = now = time.time()
+        self._due = now + _LONGEST_PAUSE / 60  # In case it fails.
+        options = replace(self._entries[0], retain=self._retain)
+        garbage, _ = collect_garbage(options)
+        deleted = len(garbage.files) + len(garbage.other_files)
+        if len(self._entries) > 1:  # The other names must leave the snapshots that have just expired.
+            for entry in self._entries[1:]:
+                sync(entry)
+            garbage, _ = collect_garbage(options)
+            deleted += len(garbage.files)
+        later = [since + self._retain for since in (*garbage.waiting.values(), self._last_update)]
+        self._due = min((moment for moment in later if moment >= now), default=math.inf)
+        if garbage.waiting:  # One that is overdue is held by a snapshot that is just about to expire.
+            self._due = min(self._due, max(min(garbage.waiting.values()) + self._retain, now + self._retain / 20))
+        if self._has_copies:
+            self._count()
+        return deleted
+
+    def _count(self) -> None:
+        publication, _, state = open_publication(self._entries[0])
+        self.copies = count_copies(publication, state.published)

@@ -1,0 +1,141 @@
+"""Which tables the watcher follows: those of its config as they come and go, and the orphans that they leave."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from bridge.commands.orphans import Orphan, survey_catalogs
+from bridge.commands.result import Attempt
+from bridge.commands.unregister import prune_orphan
+from bridge.config.lake import Config, Lake
+from bridge.config.options import Options, Target
+from bridge.config.outputs import combine, find_collisions, group_by_target
+from bridge.errors import BridgeError, expected
+from bridge.storage.location import Location
+from bridge.watcher.followed_table import FollowedTable
+
+Trouble = tuple[object, BridgeError]
+
+
+class Roster:
+    """Its attributes are replaced, never changed, so any thread may read them."""
+
+    def __init__(
+        self,
+        config: Config,
+        follow: Callable[[Sequence[Options]], FollowedTable],
+        tell: Callable[[Attempt], None],
+        *,
+        check_every: float,
+        prune: bool,
+    ) -> None:
+        self.config = config
+        self.tables: Mapping[Target, FollowedTable] = {}
+        self.orphans: Sequence[Orphan] = ()
+        self.found: Mapping[Location, int] = {}
+        """How many tables lie under each prefix."""
+        self._new_table, self._tell = follow, tell
+        self._check_every, self._prune = check_every, prune
+        self._mutex = threading.Lock()
+        self._told: set[tuple[str, str]] = set()
+        self._surveyed: tuple[object, float] = None, -math.inf
+        self._survey_troubles: list[Trouble] = []
+        self._follow(config.tables)
+
+    def table_for(self, entries: Sequence[Options]) -> FollowedTable:
+        """From any thread. An event may tell of a table before a search has found it."""
+        with self._mutex:
+            target = entries[0].target
+            if target not in self.tables:
+                self.tables = {**self.tables, target: self._new_table(entries)}
+            return self.tables[target]
+
+    def reload(self, load: Callable[[], Config]) -> None:
+        """A config that is bad, or whose tables collide, is told of and changes nothing."""
+        try:
+            config = load()
+            combine(config.search().tables)
+        except Exception as error:
+            failure = expected(error)
+            cause = f"The config was not reloaded, and the old one stays in force. {failure.cause}"
+            self._tell(Attempt.failure("config", type(failure)(cause, failure.remedy, code=failure.code)))
+            return
+        self.config = config
+        self._tell(Attempt(table="config", note="reloaded"))
+
+    def refresh(self) -> None:
+        """Each trouble is told once, for as long as it lasts."""
+        try:
+            troubles = self._refresh()
+        except Exception as error:
+            troubles = [("discover", expected(error))]
+        lasting = {(str(place), str(error)): error for place, error in troubles}
+        for key, trouble in lasting.items():
+            if key not in self._told:
+                self._tell(Attempt.failure(key[0], trouble))
+        self._told = set(lasting)
+
+    def _refresh(self) -> list[Trouble]:
+        lake = self.config.search()
+        self.found = lake.found
+        # Of tables that collide, only one that we followed before is followed on.
+        collisions = find_collisions(lake.tables)
+        followed = {table.options.table for table in self.tables.values()}
+        newcomers = {options.table for options, _ in collisions} - followed
+        tables = [options for options in lake.tables if options.table not in newcomers]
+
+        self._follow([*tables, *self._missing(tables)])  # Until we know, they must not vanish from the metrics.
+        self._look_for_orphans(replace(lake, tables=tables))
+        if not (lake.failures or self._survey_troubles):
+            self._follow(tables)
+        troubles: list[Trouble] = [*lake.failures, *lake.empty_prefixes, *self._survey_troubles]
+        troubles += [("discover", error) for _, error in collisions]
+        for orphan in self.orphans:
+            cause = f"{orphan.options.name} is an orphan: {orphan.cause}."
+            troubles.append((orphan.options.table, BridgeError(cause, "`prune` drops it.", code="orphan")))
+        return troubles
+
+    def _missing(self, tables: Sequence[Options]) -> list[Options]:
+        """The entries that the config would still have for the followed tables that were not found."""
+        present, names = {options.table for options in tables}, {options.name for options in tables if options.name}
+        absent = {table.options.table for table in self.tables.values()} - present
+        return [options for table in absent for options in self.config.options_for(table) if options.name not in names]
+
+    def _look_for_orphans(self, lake: Lake) -> None:
+        """Listing a catalog is dear, so only when tables come, go, fail or recover, and now and then."""
+        conditions = {target: table.last and bool(table.last.error) for target, table in self.tables.items()}
+        signature, now = (self.config, lake.tables, conditions), time.monotonic()
+        last_signature, last_time = self._surveyed
+        if signature == last_signature and now < last_time + self._check_every and not self.orphans:
+            return
+        survey = survey_catalogs(self.config, lake)
+        self._survey_troubles, orphans = list(survey.failures), []
+        for orphan in survey.orphans:
+            if not (self._prune and self._drop(orphan)):
+                orphans.append(orphan)
+        unknown = [old for old in self.orphans if old.options.catalog_address not in survey.entries and survey.failures]
+        self.orphans = [*orphans, *unknown]
+        self._surveyed = None if survey.failures else signature, now
+
+    def _drop(self, orphan: Orphan) -> bool:
+        try:
+            changes = prune_orphan(orphan).changes
+        except BridgeError as error:
+            self._survey_troubles.append((orphan.options.table, error))
+            return False
+        self._tell(
+            Attempt(table=str(orphan.options.table), note="; ".join(changes) or f"{orphan.options.name} is gone")
+        )
+        return True
+
+    def _follow(self, tables: Iterable[Options]) -> None:
+        with self._mutex:
+            followed = {}
+            for target, entries in group_by_target(combine(list(tables))).items():
+                old = self.tables.get(target)
+                followed[target] = old if old and list(old.entries) == entries else self._new_table(entries)
+            before, self.tables = self.tables, followed
+        for table in set(before.values()) - set(followed.values()):
+            table.let_go()

@@ -1,0 +1,132 @@
+"""Follow many tables by polling their logs."""
+
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from bridge.commands.result import Attempt
+from bridge.config.lake import Config
+from bridge.config.options import Options
+from bridge.errors import UsageError
+from bridge.watcher.followed_table import FollowedTable
+from bridge.watcher.watched_tables import Roster
+
+_QUICK_VISITS = 16
+"""How many may run at once."""
+_SLOW = 0.25
+"""A visit that takes longer, or did so last time, is no quick one, so it holds up no other."""
+_SLOW_VISITS = 128
+_ALL_VISITS = 256
+_TICK = 0.2
+_LONGEST_WAIT_FOR_A_SEARCH = 5.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """In seconds."""
+
+    interval: float
+    check_every: float
+    discover_every: float
+
+    def __post_init__(self) -> None:
+        if 0 in (self.interval, self.check_every, self.discover_every):
+            raise UsageError("An interval must be longer than zero.")
+
+
+class Watcher:
+    def __init__(
+        self,
+        config: Config,
+        tell: Callable[[Attempt], None],
+        schedule: Schedule,
+        *,
+        prune: bool = False,
+        stop: threading.Event | None = None,
+    ) -> None:
+        self._tell, self._schedule, self._stop = tell, schedule, stop
+        self._finished: queue.SimpleQueue[FollowedTable | None] = queue.SimpleQueue()  # None just wakes `run`.
+        self._reloads: queue.SimpleQueue[Callable[[], Config] | None] = queue.SimpleQueue()
+        self._busy: dict[FollowedTable, float] = {}
+        """Each table that is being visited, and until when that counts as a quick visit."""
+        self._waiting: deque[FollowedTable] = deque()
+        self.stopping = False
+        """Set it, from a signal handler if need be, and `run` returns once the syncs in hand are done."""
+        self.last_tick = time.monotonic()
+        follow = partial(FollowedTable, interval=schedule.interval, check_every=schedule.check_every)
+        self.roster = Roster(config, follow, tell, check_every=schedule.check_every, prune=prune)
+
+    def run(self) -> None:
+        searcher = threading.Thread(target=self._search, daemon=True)
+        searcher.start()
+        try:
+            while not (self.stopping or (self._stop and self._stop.is_set())):
+                self.last_tick = time.monotonic()
+                pause = _TICK if self._waiting else self._queue_due_tables(self.last_tick)
+                self._start_quick_visits(self.last_tick)
+                with suppress(queue.Empty):
+                    self._collect(timeout=max(pause, 0.01))
+        finally:
+            self.stopping = True
+            self._reloads.put(None)
+            while self._busy:
+                self._collect(timeout=None)
+            searcher.join(_LONGEST_WAIT_FOR_A_SEARCH)
+
+    def reload(self, load: Callable[[], Config]) -> None:
+        """From any thread, or a signal handler."""
+        self._reloads.put(load)
+
+    def nudge(self, entries: Sequence[Options], then: Callable[[bool], None]) -> None:
+        """From any thread: visit an output now, and tell `then` whether that succeeds."""
+        self.roster.table_for(entries).nudge(then)
+        self._finished.put(None)
+
+    def _queue_due_tables(self, now: float) -> float:
+        """Those that were slow last time start at once instead. Returns the seconds until the next is due."""
+        idle = [(table.due, table) for table in self.roster.tables.values() if table not in self._busy]
+        for due, table in sorted(idle, key=lambda pair: pair[0]):
+            if due > now:
+                return min(due - now, _TICK)
+            if table.took <= _SLOW:
+                self._waiting.append(table)
+            elif len(self._busy) < _SLOW_VISITS:
+                self._start(table, quick_until=now)
+        return _TICK
+
+    def _start_quick_visits(self, now: float) -> None:
+        quick = sum(until > now for until in self._busy.values())
+        while self._waiting and quick < _QUICK_VISITS and len(self._busy) < _ALL_VISITS:
+            table = self._waiting.popleft()
+            if self.roster.tables.get(table.options.target) is table:  # A new config may have let it go.
+                self._start(table, quick_until=now + _SLOW)
+                quick += 1
+
+    def _start(self, table: FollowedTable, quick_until: float) -> None:
+        self._busy[table] = quick_until
+        threading.Thread(target=self._visit, args=[table]).start()
+
+    def _collect(self, timeout: float | None) -> None:
+        finished = self._finished.get(timeout=timeout)
+        if finished:
+            del self._busy[finished]
+
+    def _visit(self, table: FollowedTable) -> None:
+        try:
+            for work in (table.visit, table.keep_house):
+                if news := work():
+                    self._tell(news)
+        finally:
+            self._finished.put(table)
+
+    def _search(self) -> None:
+        while not self.stopping:
+            self.roster.refresh()
+            with suppress(queue.Empty):
+                if load := self._reloads.get(timeout=self._schedule.discover_every):
+                    self.roster.reload(load)
