@@ -257,7 +257,7 @@ def watch(
 
     if isinstance(table, Config):
         no_options_beside_a_config(options)
-    config = table if isinstance(table, Config) else Config(tables=(parse_options(table, options),), is_whole=False)
+    config = table if isinstance(table, Config) else Config(tables=(parse_options(table, options),), is_selection=True)
 
     def tell(attempt: "Attempt") -> None:
         fields = attempt.fields()

@@ -79,7 +79,7 @@ class Notice(Struct, frozen=True, kw_only=True):
     text: str
 
 
-def expected(error: Exception) -> BridgeError:
+def as_bridge_error(error: Exception) -> BridgeError:
     """A fault of ours in one table must not end the process that goes on to the others."""
     if isinstance(error, BridgeError):
         return error

@@ -19,8 +19,8 @@ room_for_large_tables = threading.Semaphore(4)
 
 logger = logging.getLogger(__name__)
 
-PATIENCE = 5.0
-MUTE_AFTER = 25.0
+WARN_AFTER = 5.0
+READ_TIMEOUT = 25.0
 """Seconds of silence after which a request is given up. A service gets two such tries."""
 _REPEAT_AFTER = 30.0
 _TICK = 0.5
@@ -90,6 +90,6 @@ def _watch() -> None:
         now = time.monotonic()
         told = {what: when for what, when in told.items() if now < when + _REPEAT_AFTER}
         for what, since in waits:
-            if now - since >= PATIENCE - _TICK and what not in told:
+            if now - since >= WARN_AFTER - _TICK and what not in told:
                 told[what] = now
                 logger.warning("Waiting for %s (%.0f s so far).", what, now - since)

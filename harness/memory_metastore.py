@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from bridge.catalogs.metastore.metastore import ExistingPartition, ExistingTable, Stale
+from bridge.catalogs.metastore.metastore import ConcurrentUpdate, ExistingPartition, ExistingTable
 from bridge.config.parsers import Name
 from bridge.errors import CatalogError
 
@@ -36,7 +36,7 @@ class MemoryMetastore:
     def update(self, name, spec, existing):
         self._must_exist(name)
         if self.tables[name] is not existing.raw:
-            raise Stale(f"{name} was changed by someone else.")
+            raise ConcurrentUpdate(f"{name} was changed by someone else.")
         self.tables[name] = replace(spec)
 
     def drop(self, name):

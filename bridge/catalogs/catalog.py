@@ -12,7 +12,7 @@ from bridge.engines.relation import IcebergRelation, Relation
 from bridge.errors import CatalogError, Notice
 from bridge.publication.plan import Runner, Step
 
-SIDES = ("a", "b")
+SLOTS = ("a", "b")
 
 
 class Baseline(Struct, frozen=True, kw_only=True):
@@ -29,7 +29,7 @@ class Baseline(Struct, frozen=True, kw_only=True):
         return cls(version=version, folders=checksums.keys(), touched=touched)
 
 
-class Side(Protocol):
+class Slot(Protocol):
     """The files of one side of an atomic table, which a catalog puts a table on and switches its view to."""
 
     url: str
@@ -43,7 +43,7 @@ class Side(Protocol):
     def is_recorded(self) -> bool:
         """Whether it does, and its index says so."""
 
-    def belies_its_index(self) -> bool: ...
+    def differs_from_index(self) -> bool: ...
 
     def refresh(self, runner: Runner) -> None: ...
 
@@ -56,22 +56,22 @@ class Side(Protocol):
         """Leave it to `gc`."""
 
 
-class SymlinkEntry(Struct, frozen=True, kw_only=True):
+class SymlinkDefinition(Struct, frozen=True, kw_only=True):
     """A symlink table, a view of one, or a view that switches between two."""
 
     relation: Relation
     baseline: Baseline | None
     atomic: bool
-    sides: Mapping[str, Side]
+    slots: Mapping[str, Slot]
     warnings: tuple[Notice, ...]
 
 
-class IcebergEntry(Struct, frozen=True, kw_only=True):
+class IcebergDefinition(Struct, frozen=True, kw_only=True):
     relation: IcebergRelation
     warnings: tuple[Notice, ...]
 
 
-CatalogEntry = SymlinkEntry | IcebergEntry
+TableDefinition = SymlinkDefinition | IcebergDefinition
 """What a format offers to a catalog."""
 
 
@@ -90,11 +90,11 @@ class Ownership(Struct, frozen=True, kw_only=True):
     pinned: bool = False
 
     def owns(self, recorded_output: object) -> bool:
-        ours = {one_spelling(url) for url in (self.output, *self.other_urls)}
-        return isinstance(recorded_output, str) and one_spelling(recorded_output) in ours
+        ours = {normalize_url(url) for url in (self.output, *self.other_urls)}
+        return isinstance(recorded_output, str) and normalize_url(recorded_output) in ours
 
 
-class RecordedEntry(Struct, frozen=True, kw_only=True):
+class CatalogTable(Struct, frozen=True, kw_only=True):
     """What an entry that Delta Bridge made says about itself."""
 
     output: str
@@ -118,20 +118,20 @@ class Catalog(Protocol):
     """It must be told of every change to the files, and not just of partitions and columns."""
     renders_templates: bool
 
-    def read_back(self, name: Name) -> RecordedEntry | None:
+    def read_back(self, name: Name) -> CatalogTable | None:
         """None if there is no such entry, or Delta Bridge did not make it."""
 
-    def list_entries(self) -> dict[Name, RecordedEntry]:
+    def list_tables(self) -> dict[Name, CatalogTable]:
         """All that Delta Bridge made, in every database, without the tables that only stand behind a view."""
 
     def mark_stale(self, name: Name, ownership: Ownership, cause: str) -> None:
         """Tell those who look at an entry of ours why it is held back. The next plan takes the mark away."""
 
-    def plan(self, entry: CatalogEntry, ownership: Ownership, options: Options) -> list[Step]:
+    def plan(self, entry: TableDefinition, ownership: Ownership, options: Options) -> list[Step]:
         """Raises if it cannot hold an entry of this kind, or the name is someone else's."""
 
     def plan_removal(
-        self, name: Name, ownership: Ownership, options: Options, plain: CatalogEntry | None
+        self, name: Name, ownership: Ownership, options: Options, plain: TableDefinition | None
     ) -> list[Step]:
         """`plain` is the entry without `atomic`, if known: an adopted table is handed back as that."""
 
@@ -154,5 +154,5 @@ def other_format(name: Name, format: str) -> CatalogError:
     )
 
 
-def one_spelling(url: str) -> str:
+def normalize_url(url: str) -> str:
     return re.sub(r"^s3[an]://", "s3://", url)

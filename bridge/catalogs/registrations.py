@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bridge.catalogs.catalog import Catalog, CatalogEntry, IcebergEntry, Ownership, SymlinkEntry
+from bridge.catalogs.catalog import Catalog, IcebergDefinition, Ownership, SymlinkDefinition, TableDefinition
 from bridge.catalogs.metastore.specs import default_view_catalog
 from bridge.config.options import REMEMBERED_BY_NAME, Options
 from bridge.delta.schema import Array, DataType, Map, Struct
@@ -19,7 +19,7 @@ from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion, Registration
 
 
-def recall_registration(
+def find_registration(
     publication: Publication, catalog: Catalog | None, before: PublishedVersion | None
 ) -> tuple[Publication, Registration | None]:
     """The publication with the options that its name remembers, and the state's record of that name in this catalog.
@@ -82,7 +82,7 @@ def check_relation(relation: Relation | IcebergRelation, engines: Sequence[str])
 def plan_registration(
     publication: Publication,
     catalog: Catalog,
-    entry: CatalogEntry,
+    entry: TableDefinition,
     published: PublishedVersion,
     own: Registration | None,
 ) -> tuple[list[Step], Registration]:
@@ -91,9 +91,9 @@ def plan_registration(
     check_relation(entry.relation, [*options.engine, catalog.engine])
     if own and own.uses_templates:
         _check_templates(options)
-    atomic = isinstance(entry, SymlinkEntry) and entry.atomic
+    atomic = isinstance(entry, SymlinkDefinition) and entry.atomic
     for other in published.registrations:
-        if atomic and other.uses_sides and other is not own:
+        if atomic and other.uses_slots and other is not own:
             raise Refused(
                 f"The atomic sides of {options.output} serve {other}, and two names cannot share them.",
                 "Pass --no-atomic or another --output, or unregister that name first.",
@@ -101,7 +101,7 @@ def plan_registration(
             )
 
     steps = catalog.plan(entry, ownership_of(publication, own, published), options)
-    if own and own.uses_sides and not atomic:
+    if own and own.uses_slots and not atomic:
         steps += plan_retirement(entry)
     registration = Registration(
         name=str(options.name),
@@ -109,30 +109,32 @@ def plan_registration(
         version=published.version,
         options=options.select(REMEMBERED_BY_NAME),
         read_as=options.read_as,
-        uses_sides=atomic,
+        uses_slots=atomic,
         follows_files=atomic or catalog.follows_files,
         uses_templates=catalog.renders_templates and bool(options.templates),
         columns=_columns_read(published, options),
         partition_columns=_partition_columns(published, options),
         unknown_keys=own.unknown_keys if own else {},
     )
-    if isinstance(entry, IcebergEntry):  # Its metadata file has the columns too, so it can never misread the files.
+    if isinstance(
+        entry, IcebergDefinition
+    ):  # Its metadata file has the columns too, so it can never misread the files.
         registration = replace(
             registration, columns={}, partition_columns=(), metadata_file=entry.relation.metadata_file
         )
     return steps, registration
 
 
-def plan_retirement(entry: CatalogEntry) -> list[Step]:
+def plan_retirement(entry: TableDefinition) -> list[Step]:
     """For sides that no view reads any more. Queries still may, so they are left to `gc`."""
-    assert isinstance(entry, SymlinkEntry)
+    assert isinstance(entry, SymlinkDefinition)
     return [
-        Step(phase=Phase.RETIRE, action="upkeep", changes=(f"retire side {letter}",), run=side.retire, drift=False)
-        for letter, side in entry.sides.items()
+        Step(phase=Phase.RETIRE, action="upkeep", changes=(f"retire side {letter}",), run=slot.retire, drift=False)
+        for letter, slot in entry.slots.items()
     ]
 
 
-def passed_by(
+def mark_behind(
     registration: Registration,
     options: Options,
     before: PublishedVersion,
@@ -158,11 +160,11 @@ def passed_by(
     return registration
 
 
-def check_left_right(registration: Registration, options: Options, after: PublishedVersion) -> None:
+def refuse_if_misread(registration: Registration, options: Options, after: PublishedVersion) -> None:
     """Refuse to publish files that a name which is not updated would misread. An atomic one reads its own side."""
     if registration.metadata_file:
         return
-    if registration.uses_sides or (registration.catalog, registration.name) in options.siblings:
+    if registration.uses_slots or (registration.catalog, registration.name) in options.siblings:
         return
     fault = None
     # A skipped column is still in the files, unless they are copies that hold just the served ones.

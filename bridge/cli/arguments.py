@@ -157,13 +157,13 @@ class _Parser(argparse.ArgumentParser):
 
 def parse_arguments(words: list[str]) -> argparse.Namespace:
     if not words:
-        whole_parser().print_help(sys.stderr)
+        full_parser().print_help(sys.stderr)
         raise SystemExit(UsageError.exit_status)
     if words[0] in ("-v", "--verbose") and len(words) > 1:
         words = [words[1], words[0], *words[2:]]
     command = words[0]
     if command.startswith("-") or command == "completion":
-        return whole_parser().parse_args(words)
+        return full_parser().parse_args(words)
     if command not in _COMMANDS:
         raise UsageError(f"Unknown command {command!r}.", did_you_mean(command, _COMMANDS))
 
@@ -181,7 +181,7 @@ def engine_addresses(arguments: argparse.Namespace) -> dict[str, str | None]:
     return {flag: getattr(arguments, flag) for flag in _ENGINE_FLAGS}
 
 
-def whole_parser() -> _Parser:
+def full_parser() -> _Parser:
     """For help and completion."""
     parser = _Parser(
         prog="delta-bridge",

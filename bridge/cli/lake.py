@@ -8,7 +8,7 @@ from bridge.cli.commands import for_each_table
 from bridge.cli.output import say
 from bridge.commands.result import Attempt
 from bridge.config.lake import Config, Lake
-from bridge.errors import BridgeError, expected
+from bridge.errors import BridgeError, as_bridge_error
 
 
 def run_on_lake(config: Config, arguments: Namespace) -> int:
@@ -48,7 +48,7 @@ def _status(config: Config, lake: Lake, arguments: Namespace) -> int:
         try:
             rows = [full_status(lake.tables[0])]
         except Exception as error:
-            return _fail([(lake.tables[0].table, expected(error))], arguments, one_of_several=False)
+            return _fail([(lake.tables[0].table, as_bridge_error(error))], arguments, one_of_several=False)
         status_output.in_depth(rows, arguments.json)
     else:
         rows = overview(lake, survey, full=arguments.full)
@@ -68,7 +68,7 @@ def _prune(config: Config, lake: Lake, arguments: Namespace) -> int:
         try:
             output.removal(prune_orphan(orphan, dry_run=arguments.dry_run), arguments.json)
         except Exception as error:
-            failures.append((orphan.options.table, expected(error)))
+            failures.append((orphan.options.table, as_bridge_error(error)))
     if not (survey.orphans or failures or arguments.json):
         say("There is no orphan.")
     return _fail(failures, arguments)

@@ -12,7 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from bridge.cli import commands
-from bridge.cli.arguments import parse_arguments, whole_parser
+from bridge.cli.arguments import full_parser, parse_arguments
 from bridge.cli.output import complain, say, standard_output
 from bridge.config.options import OPTIONS, Options, parse_options
 from bridge.errors import BridgeError, UsageError
@@ -45,7 +45,7 @@ def _dispatch(arguments: Namespace) -> int:
     if arguments.command == "completion":
         import shtab
 
-        say(shtab.complete(whole_parser(), arguments.shell))
+        say(shtab.complete(full_parser(), arguments.shell))
         return 0
     with _logging_to_stderr(arguments.verbose):
         if arguments.command == "watch":
@@ -88,7 +88,7 @@ def _config(arguments: Namespace) -> "Config":
     if arguments.command == "prune" and (arguments.tables or not arguments.config):
         raise UsageError("prune needs a whole config.", "Pass --config, and name no table.")
     if not arguments.config:
-        return Config(tables=tuple(_named_tables(arguments)), is_whole=False)
+        return Config(tables=tuple(_named_tables(arguments)), is_selection=True)
     config = read_config(arguments.config, _given_options(arguments), may_be_empty=bool(arguments.tables))
     if not arguments.tables:
         return config

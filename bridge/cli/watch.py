@@ -29,12 +29,12 @@ def watch(load: Callable[[], Config], arguments: Namespace) -> int:
     if arguments.prune and (arguments.tables or not arguments.config):
         raise UsageError("--prune needs a whole config.", "Pass --config, and name no table.")
 
-    def tell(attempt: Attempt) -> None:
+    def report(attempt: Attempt) -> None:
         (_json_line if arguments.json else _plain_line)(attempt)
         if isinstance(standard_output.failure, BrokenPipeError):  # Whoever was listening has left.
             watcher.stopping = True
 
-    watcher = Watcher(load(), tell, schedule, prune=arguments.prune)
+    watcher = Watcher(load(), report, schedule, prune=arguments.prune)
 
     def stop(number: int, frame: object) -> None:
         watcher.stopping = True
@@ -51,7 +51,7 @@ def watch(load: Callable[[], Config], arguments: Namespace) -> int:
         if arguments.queue:
             from bridge.watcher.sqs import QueueReader
 
-            QueueReader(arguments.queue, watcher, tell).start()
+            QueueReader(arguments.queue, watcher, report).start()
         if sys.stdout.isatty() and not arguments.json:
             stack.enter_context(_live_table(watcher))
         watcher.run()
@@ -86,7 +86,7 @@ def _live_table(watcher: Watcher) -> Iterator[None]:
 
     def render() -> Any:
         grid = Table("table", "published", "latest", "checked", "state", box=None)
-        for table in sorted(watcher.roster.tables.values(), key=lambda table: not (table.last and table.last.error)):
+        for table in sorted(watcher.watched.tables.values(), key=lambda table: not (table.last and table.last.error)):
             checked = f"{time.time() - table.last_success:.0f} s ago" if table.last_success else None
             cells = (table.options.table, table.published, table.latest, checked, table.state or "starting")
             grid.add_row(*(Text("-" if cell is None else str(cell)) for cell in cells))

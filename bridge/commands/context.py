@@ -38,32 +38,32 @@ class Context(Struct, frozen=True, kw_only=True):
     """As it was when the command began."""
     catalog: "Catalog | None"
 
-    def recall(self, before: PublishedVersion | None) -> tuple[Publication, Registration | None]:
+    def with_remembered_options(self, before: PublishedVersion | None) -> tuple[Publication, Registration | None]:
         """The publication with all that is remembered, and the record of the name that this run updates."""
-        publication = self.publication.recall(before)
+        publication = self.publication.with_remembered_options(before)
         if before and before.has_misread_files:
             publication = replace(publication, opens_every_footer=True)
         if not (self.catalog or (before and before.registrations)):
             return publication, None
-        from bridge.catalogs.registrations import recall_registration
+        from bridge.catalogs.registrations import find_registration
 
         publication = replace(publication, default_reader=self.catalog.engine if self.catalog else "trino")
-        return recall_registration(publication, self.catalog, before)
+        return find_registration(publication, self.catalog, before)
 
     def plan_catalog(self, plan: Plan, before: PublishedVersion | None, own: Registration | None) -> Plan:
         """The plan with the named catalog's steps, and with what becomes of every registered name."""
         published = plan.published
         if not (self.catalog or published.registrations):
             return plan
-        from bridge.catalogs.registrations import passed_by, plan_registration
+        from bridge.catalogs.registrations import mark_behind, plan_registration
 
         registrations = []
         for other in published.registrations:
             if other is not own and before:
-                registrations.append(passed_by(other, plan.publication.options, before, published))
+                registrations.append(mark_behind(other, plan.publication.options, before, published))
         steps, warnings = list(plan.steps), plan.warnings
         if self.catalog:
-            entry = self.format.catalog_entry(plan.publication, published, None if plan.reason else before)
+            entry = self.format.table_definition(plan.publication, published, None if plan.reason else before)
             catalog_steps, registration = plan_registration(plan.publication, self.catalog, entry, published, own)
             steps += catalog_steps
             warnings += entry.warnings
@@ -90,9 +90,9 @@ class Context(Struct, frozen=True, kw_only=True):
     def check_other_names(self, plan: Plan) -> None:
         """Refuse a plan that would leave a registered table wrong, and not just behind."""
         for registration in plan.other_registrations:
-            from bridge.catalogs.registrations import check_left_right
+            from bridge.catalogs.registrations import refuse_if_misread
 
-            check_left_right(registration, plan.publication.options, plan.published)
+            refuse_if_misread(registration, plan.publication.options, plan.published)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ def ddl_of(options: Options) -> tuple[str, list[Notice]]:
         options = replace(options, engine=options.engine or ("snowflake",), given=options.given | {"engine"})
     with open_context(replace(options, catalog="")) as context:
         state = context.state
-        options = context.recall(state.published)[0].options
+        options = context.with_remembered_options(state.published)[0].options
         if len(options.engine) != 1:
             raise UsageError("ddl writes for one engine.", f"Pass --engine with one of: {', '.join(ENGINE_NAMES)}.")
         if not options.name:
@@ -33,7 +33,7 @@ def ddl_of(options: Options) -> tuple[str, list[Notice]]:
         if options.format == "iceberg" and plan.steps and plan.wrong_partitions:
             published = state.published or published  # The SQL should name a metadata file that exists.
             warnings.append(Notice(code="drift", text="Run `regenerate --format iceberg`, and then `ddl` again."))
-        relation = context.format.catalog_entry(plan.publication, published, None).relation
+        relation = context.format.table_definition(plan.publication, published, None).relation
         try:
             context.check_other_names(plan)
         except Refused as refusal:

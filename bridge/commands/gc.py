@@ -104,6 +104,6 @@ def _plan_expiry(context: Context, state: State) -> Plan | None:
     before = state.published
     if state.dirty or before is None:
         return None
-    publication, registration = context.recall(before)
+    publication, registration = context.with_remembered_options(before)
     plan = context.format.plan_expiry(publication, before)
     return plan and context.plan_catalog(plan, before, registration)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from bridge.catalogs.catalog import RecordedEntry, one_spelling
+from bridge.catalogs.catalog import CatalogTable, normalize_url
 from bridge.catalogs.registry import open_catalog
 from bridge.config.lake import Config, Lake
 from bridge.config.options import Options
@@ -31,7 +31,7 @@ class Orphan:
 
 @dataclass(frozen=True, kw_only=True)
 class Survey:
-    entries: Mapping[str, Mapping[Name, RecordedEntry]]
+    entries: Mapping[str, Mapping[Name, CatalogTable]]
     """Ours in each catalog that could be listed, by the catalog's address."""
     orphans: list[Orphan]
     failures: list[tuple[str, BridgeError]]
@@ -41,17 +41,17 @@ class Survey:
 def survey_catalogs(config: Config, lake: Lake) -> Survey:
     """Lists every catalog that the config names."""
     examples = [*config.tables, *(discovery.options_for("database/table") for discovery in config.discoveries)]
-    catalogs = {options.catalog_address: options for options in examples if options.catalog and config.is_whole}
+    catalogs = {options.catalog_address: options for options in examples if options.catalog and not config.is_selection}
     entries, failures = {}, []
     for address, example in catalogs.items():
         try:
             with closing(open_catalog(example)) as catalog:
-                entries[address] = catalog.list_entries()
+                entries[address] = catalog.list_tables()
         except BridgeError as error:
             failures.append((address, error))
     judge = _Judge(config, lake, entries)
 
-    def judged(candidate: tuple[Options, Name, RecordedEntry, Location]) -> Orphan | None:
+    def judged(candidate: tuple[Options, Name, CatalogTable, Location]) -> Orphan | None:
         try:
             return judge.orphan(*candidate)
         except BridgeError as error:
@@ -69,17 +69,17 @@ def survey_catalogs(config: Config, lake: Lake) -> Survey:
 
 
 class _Judge:
-    def __init__(self, config: Config, lake: Lake, entries: Mapping[str, Mapping[Name, RecordedEntry]]) -> None:
+    def __init__(self, config: Config, lake: Lake, entries: Mapping[str, Mapping[Name, CatalogTable]]) -> None:
         self._config, self._entries = config, entries
         self._listed = {options.table for options in config.tables}
         self._found = {options.table for options in lake.tables} - self._listed
         self._listed_by_output = {
-            one_spelling(url): options.table for options in config.tables for url in _output_urls(options)
+            normalize_url(url): options.table for options in config.tables for url in _output_urls(options)
         }
 
-    def table_of(self, entry: RecordedEntry) -> Location | None:
+    def table_of(self, entry: CatalogTable) -> Location | None:
         """The location that an entry was made from, if the config covers it."""
-        output, discoveries = one_spelling(entry.output), self._config.discoveries
+        output, discoveries = normalize_url(entry.output), self._config.discoveries
         guesses = [split_url(entry.table), self._listed_by_output.get(output)]
         if not entry.table:
             guesses += [discovery.table_of_output(entry.output) for discovery in discoveries]
@@ -88,7 +88,7 @@ class _Judge:
                 return table
         return None
 
-    def orphan(self, catalog: Options, name: Name, entry: RecordedEntry, table: Location) -> Orphan | None:
+    def orphan(self, catalog: Options, name: Name, entry: CatalogTable, table: Location) -> Orphan | None:
         """`catalog` are any options that name the entry's catalog."""
         try:
             covering = self._config.options_for(table, even_if_excluded=True)
@@ -111,7 +111,7 @@ class _Judge:
         else:
             return None  # Its new name is not registered yet, so it is all that queries have.
         own = next(
-            (o for o in covering if one_spelling(entry.output) in map(one_spelling, _output_urls(o))), covering[0]
+            (o for o in covering if normalize_url(entry.output) in map(normalize_url, _output_urls(o))), covering[0]
         )
         options = replace(
             own,

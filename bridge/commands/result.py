@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from bridge.config.options import REMEMBERED_BY_NAME, REMEMBERED_BY_OUTPUT, Options
-from bridge.errors import BridgeError, Notice, Refused, expected
+from bridge.errors import BridgeError, Notice, Refused, as_bridge_error
 from bridge.formats.format import Format, Plan
 from bridge.publication.state import PublishedVersion, State
 
@@ -176,7 +176,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def failure(cls, table: object, error: Exception) -> "Attempt":
-        return cls(table=str(table), error=expected(error))
+        return cls(table=str(table), error=as_bridge_error(error))
 
     @property
     def outcome(self) -> str:

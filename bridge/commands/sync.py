@@ -82,11 +82,11 @@ def make_plan(context: Context, state: State, full_because: str | None, *, to_re
     """The plan for the files and the catalog. One that is only `to_report` on keeps to the version that is pinned."""
     before = state.published
     try:
-        publication, registration = context.recall(before)
+        publication, registration = context.with_remembered_options(before)
         if to_report and before and before.pinned and not publication.options.pinned:
             publication = replace(publication, options=replace(publication.options, version=before.version))
         if to_report or (before and before.registrations and not context.catalog):
-            publication = replace(publication, tidies=False)
+            publication = replace(publication, allows_maintenance=False)
         plan = _plan_files(context, publication, state, full_because or why_full(publication, state))
         publication.check_options(plan.update, before)
         plan = context.plan_catalog(plan, before, registration)

@@ -73,18 +73,18 @@ def _plan(context: Context, state: State, known_as: str) -> tuple[tuple[Step, ..
     before = state.published
     if not (context.catalog and context.publication.options.name):
         return (), before
-    publication, own = context.recall(before)
+    publication, own = context.with_remembered_options(before)
     options = replace(publication.options, atomic=False)
     assert options.name
 
-    plain = context.format.catalog_entry(replace(publication, options=options), before, None) if before else None
+    plain = context.format.table_definition(replace(publication, options=options), before, None) if before else None
     ownership = ownership_of(publication, own, before)
     ownership = replace(ownership, other_urls=(*ownership.other_urls, *filter(None, [known_as])))
     steps = context.catalog.plan_removal(options.name, ownership, options, None if state.dirty else plain)
     recorded = None if steps or own else context.catalog.read_back(options.name)
     if recorded:
         raise UsageError(f"{options.name} is in the format {recorded.format}.", f"Pass --format {recorded.format}.")
-    if plain and own and own.uses_sides:
+    if plain and own and own.uses_slots:
         steps += plan_retirement(plain)
     if before is None:
         return in_order(steps), None

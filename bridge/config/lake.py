@@ -39,8 +39,8 @@ class Config:
     tables: tuple[Options, ...]
     discoveries: tuple[Discovery, ...] = ()
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    is_whole: bool = True
-    """If not, these are just some tables that were asked for, and nothing is an orphan for being absent."""
+    is_selection: bool = False
+    """These are just some tables that were asked for, and nothing is an orphan for being absent."""
 
     def __iter__(self) -> Iterator[Options]:
         lake = self.search()
@@ -91,7 +91,7 @@ class Config:
             table = parse_options(typed, {}).table
             entries = by_name.get(typed.lower()) or self.options_for(table, even_if_excluded=even_if_excluded)
             chosen += entries or [self._with_defaults(table, typed)]
-        return Config(tables=tuple(chosen), is_whole=False)
+        return Config(tables=tuple(chosen), is_selection=True)
 
     def with_default_catalog(self) -> "Config":
         """As `register` takes it: a name with no catalog is one in Glue."""

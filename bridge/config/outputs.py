@@ -39,7 +39,7 @@ def combine(tables: Sequence[Options]) -> list[Options]:
         replace(options, format=options.target[1]) if options.output in in_iceberg else options for options in tables
     ]
     by_target = group_by_target(tables)
-    return [_among(options, by_target[options.target]) for options in tables]
+    return [_with_shared_options(options, by_target[options.target]) for options in tables]
 
 
 def group_by_target(tables: Iterable[Options]) -> dict[Target, list[Options]]:
@@ -53,7 +53,7 @@ def _source(options: Options) -> object:
     return options.table, options.target, options.version, options.timestamp
 
 
-def _among(options: Options, group: Sequence[Options]) -> Options:
+def _with_shared_options(options: Options, group: Sequence[Options]) -> Options:
     if len(group) == 1:
         return options
     shared: dict[str, Any] = {}

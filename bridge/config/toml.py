@@ -30,7 +30,7 @@ def read_config(path: str | os.PathLike[str], overrides: Mapping[str, Any], *, m
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         remedy = "A path with backslashes needs single quotes." if "\\" in text else ""
         raise UsageError(f"{path} is not valid TOML: {error}.", remedy) from None
-    with _blaming(path):
+    with _prefix_errors(path):
         config = _parse(document, os.path.dirname(os.path.abspath(path)), overrides)
         if not (config.tables or config.discoveries or may_be_empty):
             raise UsageError("It names no table.", 'Add [[tables]] with location = "PATH OR URL".')
@@ -47,7 +47,7 @@ def _parse(document: dict[str, Any], base: str, overrides: Mapping[str, Any]) ->
         raise UsageError("defaults must be one table.", "Write [defaults], with single brackets.")
     # `discover = "PREFIX"` belongs to [defaults] in TOML's eyes if it is typed below that heading.
     prefixes = [*_entries(document.get("discover", [])), *_entries(raw_defaults.pop("discover", []))]
-    with _blaming("[defaults]"):
+    with _prefix_errors("[defaults]"):
         defaults = _values(raw_defaults, base)
     flags = {key: value for key, value in overrides.items() if value is not None}
     if "output" in flags:
@@ -55,14 +55,14 @@ def _parse(document: dict[str, Any], base: str, overrides: Mapping[str, Any]) ->
 
     discoveries, tables = [], []
     for number, entry in enumerate(prefixes, 1):
-        with _blaming(_title("discover", number, entry)):
-            given = _over(_over(defaults, _values(_checked(entry, "exclude"), base)), flags)
+        with _prefix_errors(_title("discover", number, entry)):
+            given = _merge(_merge(defaults, _values(_checked(entry, "exclude"), base)), flags)
             discoveries.append(_discovery(entry, given, base))
     for number, entry in enumerate(_entries(document.get("tables", [])), 1):
-        with _blaming(_title("tables", number, entry)):
+        with _prefix_errors(_title("tables", number, entry)):
             own = _values(_checked(entry), base)
             tables.append(_table(locate(entry["location"], base), own, flags, defaults, discoveries))
-    config = Config(tables=tuple(tables), discoveries=tuple(discoveries), defaults=_over(defaults, flags))
+    config = Config(tables=tuple(tables), discoveries=tuple(discoveries), defaults=_merge(defaults, flags))
     combine(config.tables)  # Raises if they collide.
     return config
 
@@ -95,8 +95,8 @@ def _table(
         if path is not None and not discovery.excludes(path):
             inherited = discovery.given_for(path, own.keys() - flags.keys() - {"storage_options"})
             filled_in = {key: inherited[key] for key in TEMPLATED if key in flags}
-            return parse_options(table, _over(_over(inherited, own), {**flags, **filled_in}), configured=True)
-    return parse_options(table, _over(_over(defaults, own), flags), configured=True)
+            return parse_options(table, _merge(_merge(inherited, own), {**flags, **filled_in}), configured=True)
+    return parse_options(table, _merge(_merge(defaults, own), flags), configured=True)
 
 
 def _values(entry: Mapping[str, Any], base: str) -> dict[str, Any]:
@@ -110,7 +110,7 @@ def _values(entry: Mapping[str, Any], base: str) -> dict[str, Any]:
     return values
 
 
-def _over(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+def _merge(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
     values = {**below, **above}
     if "storage_options" in values:
         values["storage_options"] = {**below.get("storage_options", {}), **values["storage_options"]}
@@ -143,7 +143,7 @@ def _title(section: str, number: int, entry: Any) -> str:
 
 
 @contextmanager
-def _blaming(place: str) -> Iterator[None]:
+def _prefix_errors(place: str) -> Iterator[None]:
     try:
         yield
     except UsageError as error:

@@ -67,7 +67,7 @@ class ReadSchema(Struct, frozen=True, kw_only=True):
         return any(widening.inside or (widening.old, widening.new) not in harmless for widening in widenings)
 
 
-class RewriteTask(Struct, frozen=True, kw_only=True):
+class CopyTask(Struct, frozen=True, kw_only=True):
     """A copy to make at `key`, below the output folder."""
 
     key: str

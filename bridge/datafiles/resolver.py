@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from bridge.datafiles.copy.names import copy_key, describe_table_columns
 from bridge.datafiles.path_checks import PathChecks
-from bridge.datafiles.readers import Readers, RewriteTask
+from bridge.datafiles.readers import CopyTask, Readers
 from bridge.delta.actions import DataFile
 from bridge.delta.paths import is_url, resolve_path
 from bridge.delta.schema import FieldPath
@@ -38,10 +38,10 @@ class ServedFile(Struct, frozen=True, kw_only=True):
     """Its partition's."""
     url: str
     """Where engines find its rows."""
-    copy: RewriteTask | None = None
+    copy: CopyTask | None = None
 
 
-class Rewriter:
+class FileResolver:
     """Decides for one update and the readers of one format. It only reads.
 
     Pass every file through `screen` or `resolve`, and then call `finish`.
@@ -64,7 +64,7 @@ class Rewriter:
         self._warnings: dict[str, Notice] = {}
         self.found_misread_files = False
         """Some files have a fault that the log does not hint at, so that a sample of them will not do next time."""
-        self.other_fields: dict[FieldPath, int | None] = {}
+        self.extra_fields: dict[FieldPath, int | None] = {}
         """For readers that go by ids: further fields that the opened files hold, with the ids that they carry."""
 
         rule = readers.path_rule
@@ -80,9 +80,9 @@ class Rewriter:
         import pyarrow.compute as pc
 
         if self._inspects_every_file:
-            return batch.set_aside(pa.repeat(True, len(batch)))
+            return batch.split(pa.repeat(True, len(batch)))
         have_vectors = pc.is_valid(batch.vector_codes)
-        plain, others = batch.set_aside(pc.or_(have_vectors, self._paths.suspects(batch.paths)))
+        plain, others = batch.split(pc.or_(have_vectors, self._paths.suspects(batch.paths)))
         if self._engines:
             self._candidates.extend(plain.take(spread(range(len(plain)), SAMPLE_SIZE)).files())
         return plain, others
@@ -130,10 +130,10 @@ class Rewriter:
             self._allow_copies(fault, files)
         return [self._as_copy(replace(file, deletion_vector=None), None) for file in files]
 
-    def empty_file(self, folder: str) -> RewriteTask:
+    def empty_file(self, folder: str) -> CopyTask:
         self._check_place_of_copies()
         key = self._key_of_copy(folder, None, describe_table_columns(self._schema.fields))
-        return RewriteTask(key=key, source=None, schema=self._schema)
+        return CopyTask(key=key, source=None, schema=self._schema)
 
     def url_of(self, file: DataFile) -> str:
         """Where engines find the file itself."""
@@ -166,7 +166,7 @@ class Rewriter:
         findings = Inspector(self._publication, self._update, self._schema, self._engines).inspect(files)
         for finding in findings.values():
             self.found_misread_files |= finding.misread
-            self.other_fields.update(finding.other_fields)
+            self.extra_fields.update(finding.extra_fields)
             for warning in finding.warnings:
                 self._warnings.setdefault(warning.code, warning)
         return findings
@@ -175,7 +175,7 @@ class Rewriter:
         folder = self.folders.of(file.partition_values)
         columns = finding.columns if finding else ""
         key = self._key_of_copy(folder, file, columns)
-        task = RewriteTask(
+        task = CopyTask(
             key=key, source=file, schema=self._schema if columns else None, rebase=bool(finding and finding.rebase)
         )
         return ServedFile(source=file, folder=folder, url=self.url_of_copy(key), copy=task)
@@ -186,7 +186,7 @@ class Rewriter:
     def _allow_copies(self, fault: str, files: Sequence[DataFile]) -> None:
         deleted_rows = sum(file.deleted_rows for file in files)
         if deleted_rows and not self._readers.apply_deletion_vectors:
-            fault += f", so {self._blind_reader()} would show {deleted_rows:,} deleted rows"
+            fault += f", so {self._engine_without_deletes()} would show {deleted_rows:,} deleted rows"
         finding = f"Data files ({len(files):,}, such as {min(file.path for file in files)!r}) {fault}."
         if not self._publication.options.rewrite:
             raise Refused(
@@ -197,7 +197,7 @@ class Rewriter:
         logger.debug("Serving copies. %s", finding)
         self._check_place_of_copies()
 
-    def _blind_reader(self) -> str:
+    def _engine_without_deletes(self) -> str:
         """Who ignores deletion vectors."""
         if self._schema.ids is None:
             return "engines"

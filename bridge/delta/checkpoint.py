@@ -18,11 +18,11 @@ from bridge.delta.log_segment import LOG, DamagedCheckpoint
 from bridge.delta.partition_dictionary import PartitionDictionary
 from bridge.delta.plain_types import plain_type
 from bridge.errors import LogError, Malformed
-from bridge.storage.store import Entry, Store
+from bridge.storage.store import FileInfo, Store
 from bridge.threads import each
 
 _BATCH_ROWS = 1 << 17
-_FETCHED_WHOLE = 4 << 20
+_FETCHED_AT_ONCE = 4 << 20
 """Bytes. Column by column, a checkpoint takes about thirty requests, each of which waits for the one before."""
 # One member of each action tells in which rows it is, at a fraction of the cost of reading it whole.
 _HEAD_MARKERS = {"protocol": "protocol.minReaderVersion", "metaData": "metaData.id"}
@@ -65,7 +65,7 @@ class _Tally:
 class Checkpoint:
     """Raises `DamagedCheckpoint` if its files cannot be decoded, whether on opening or later."""
 
-    def __init__(self, store: Store, files: Sequence[Entry], counts: tuple[int | None, int | None]) -> None:
+    def __init__(self, store: Store, files: Sequence[FileInfo], counts: tuple[int | None, int | None]) -> None:
         """`counts` are the files and the rows that it should have, where they are known."""
         self._expected_files, self._expected_rows = counts
         self._store = store
@@ -144,7 +144,7 @@ class Checkpoint:
         if unexplained > 0:
             raise DamagedCheckpoint.of(self._name, group.key, f"{unexplained:,} of its rows hold no action")
 
-    def _sidecars(self) -> list[Entry]:
+    def _sidecars(self) -> list[FileInfo]:
         sidecars = [action.sidecar for action in self._json_actions if action.sidecar]
         for found in each(lambda g: self._read_values(g, "sidecar.path"), self._row_groups, self._store.workers):
             sidecars += found
@@ -162,9 +162,9 @@ class Checkpoint:
             files.append(entry)
         return files
 
-    def _open(self, files: Sequence[Entry]) -> list[_RowGroup]:
+    def _open(self, files: Sequence[FileInfo]) -> list[_RowGroup]:
         is_remote = self._store.root.scheme != "file"
-        is_small = sum(file.size for file in files) <= _FETCHED_WHOLE
+        is_small = sum(file.size for file in files) <= _FETCHED_AT_ONCE
 
         def row_groups(key: str) -> list[_RowGroup]:
             if is_remote and is_small and (blob := self._store.read(key)):

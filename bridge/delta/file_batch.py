@@ -58,7 +58,7 @@ class FileBatch(Struct, frozen=True, kw_only=True):
                 statistics=statistics,
             )
 
-    def set_aside(self, mask: ArrowArray) -> tuple["FileBatch", list[DataFile]]:
+    def split(self, mask: ArrowArray) -> tuple["FileBatch", list[DataFile]]:
         """The batch without the rows where `mask` is true, and those rows as records."""
         if not mask.true_count:
             return self, []

@@ -21,7 +21,7 @@ from bridge.delta.replay import replay_commits
 from bridge.delta.table_configuration import TableConfiguration, parse_configuration
 from bridge.delta.update import Changes, NeedsSnapshot, Snapshot
 from bridge.errors import RESTORE, LogError, Malformed, Notice, Refused, UsageError
-from bridge.storage.store import Entry, Store
+from bridge.storage.store import FileInfo, Store
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class LastCheckpoint:
         self._fields = fields if isinstance(fields, dict) else {}
         self.version = self._number("version") or 0
 
-    def counts_for(self, checkpoint: Sequence[Entry], *, trust_rows: bool) -> tuple[int | None, int | None]:
+    def counts_for(self, checkpoint: Sequence[FileInfo], *, trust_rows: bool) -> tuple[int | None, int | None]:
         """How many files and how many rows a checkpoint should have, where that is known."""
         version = self._number("version")
         if version is None or not checkpoint[0].key.startswith(f"{LOG}/{version:020}."):
@@ -120,7 +120,7 @@ class DeltaLog:
         listing: LogListing,
         base: LogPosition,
         base_configuration: TableConfiguration,
-        commits: Sequence[Entry],
+        commits: Sequence[FileInfo],
         with_statistics: bool,
     ) -> Changes:
         replay = replay_commits(self._store, commits, with_statistics)
@@ -211,7 +211,7 @@ class DeltaLog:
 
 
 @contextmanager
-def _naming(files: Sequence[Entry]) -> Iterator[None]:
+def _naming(files: Sequence[FileInfo]) -> Iterator[None]:
     """For a fault in the table's protocol or metadata, which come from one of these files."""
     try:
         yield

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from bridge.errors import RESTORE, LogError
-from bridge.storage.store import Entry, Store
+from bridge.storage.store import FileInfo, Store
 
 LOG = "_delta_log"
 
@@ -45,7 +45,7 @@ class LogPosition(Struct, frozen=True, kw_only=True):
         seconds = self.fingerprint.rpartition("/")[2]
         return float(seconds) if re.fullmatch(r"[0-9]{1,11}(\.[0-9]*)?", seconds) else 0.0
 
-    def seems_to_be(self, commit: Entry) -> bool:
+    def seems_to_be(self, commit: FileInfo) -> bool:
         """By a reply to HEAD, whose time may have fewer digits than a listing's."""
         return self.fingerprint.startswith(f"{commit.tag}/") and abs(commit.modified - self.written_at) < 1
 
@@ -53,19 +53,19 @@ class LogPosition(Struct, frozen=True, kw_only=True):
 class LogSegment(Struct, frozen=True, kw_only=True):
     """The files that make up one version: a whole checkpoint, if any, then commits with no gap."""
 
-    checkpoint: tuple[Entry, ...]
-    commits: tuple[Entry, ...]
+    checkpoint: tuple[FileInfo, ...]
+    commits: tuple[FileInfo, ...]
 
 
 class LogListing(Struct, frozen=True, kw_only=True):
     """The log's commits and whole checkpoints, by version, from some version on."""
 
-    commits: dict[int, Entry]
-    checkpoints: dict[int, list[tuple[Entry, ...]]]
+    commits: dict[int, FileInfo]
+    checkpoints: dict[int, list[tuple[FileInfo, ...]]]
     latest: int
     """The highest version that any file names, a part of a checkpoint included; -1 if there is none."""
 
-    def file_of(self, version: int) -> Entry:
+    def file_of(self, version: int) -> FileInfo:
         """A version's commit, or its checkpoint if the commit was cleaned away."""
         return self.commits.get(version) or self.checkpoints[version][0][0]
 
@@ -78,7 +78,7 @@ class LogListing(Struct, frozen=True, kw_only=True):
         listed = position.version in self.commits or position.version in self.checkpoints
         return listed and self.position(position.version) == position
 
-    def commits_between(self, after: int, last: int) -> tuple[Entry, ...] | None:
+    def commits_between(self, after: int, last: int) -> tuple[FileInfo, ...] | None:
         """None if any of them is missing."""
         versions = range(after + 1, last + 1)
         if all(version in self.commits for version in versions):
@@ -111,7 +111,7 @@ def commit_key(version: int) -> str:
 def list_log(store: Store, start: int = 0) -> LogListing:
     commits = {}
     # A version can have several checkpoints: each is known by its version, its number of parts and its name.
-    parts: dict[tuple[int, int, str], dict[int, Entry]] = defaultdict(dict)
+    parts: dict[tuple[int, int, str], dict[int, FileInfo]] = defaultdict(dict)
     # ":" follows the digits, so the listing stops before `_sidecars` and `_staged_commits`.
     for entry in store.files(LOG, after=f"{start:020d}", before=":"):
         name = entry.key.removeprefix(f"{LOG}/")
@@ -120,7 +120,7 @@ def list_log(store: Store, start: int = 0) -> LogListing:
         elif match := _CHECKPOINT.fullmatch(name):
             version, part, count = int(match[1]), int(match[2] or 1), int(match[3] or 1)
             parts[version, count, match[3] or name][part] = entry
-    checkpoints: dict[int, list[tuple[Entry, ...]]] = {}
+    checkpoints: dict[int, list[tuple[FileInfo, ...]]] = {}
     for (version, count, _), found in parts.items():
         if len(found) == count and all(1 <= part <= count for part in found):
             checkpoints.setdefault(version, []).append(tuple(found.values()))

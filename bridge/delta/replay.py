@@ -10,7 +10,7 @@ from bridge.delta.actions import Action, DataFile, parse_files
 from bridge.delta.json_lines import FileAction, Line, decode_from_disk, decode_in_pieces, read_log_file
 from bridge.errors import RESTORE, LogError, Malformed
 from bridge.storage.location import Location
-from bridge.storage.store import Entry, Store
+from bridge.storage.store import FileInfo, Store
 from bridge.threads import each
 
 _READ_AHEAD_COMMITS = 256
@@ -99,8 +99,8 @@ def _dict_that_keeps_hashes() -> dict[str, DataFile]:
 
 
 def read_commits(
-    store: Store, commits: Sequence[Entry], with_statistics: bool = False
-) -> Iterator[tuple[Entry, Iterator[list[Line[FileAction]]]]]:
+    store: Store, commits: Sequence[FileInfo], with_statistics: bool = False
+) -> Iterator[tuple[FileInfo, Iterator[list[Line[FileAction]]]]]:
     """Each commit, with its actions in pieces."""
     for batch in _batches(commits):
         if batch and batch[0].size > _READ_AHEAD_BYTES and store.root.scheme == "file":  # Such a one is alone.
@@ -111,8 +111,8 @@ def read_commits(
             yield entry, decode_in_pieces(io.BytesIO(data), entry.key, with_statistics)
 
 
-def _batches(commits: Sequence[Entry]) -> Iterator[list[Entry]]:
-    batch: list[Entry] = []
+def _batches(commits: Sequence[FileInfo]) -> Iterator[list[FileInfo]]:
+    batch: list[FileInfo] = []
     size = 0
     for entry in commits:
         if batch and (len(batch) == _READ_AHEAD_COMMITS or size + entry.size > _READ_AHEAD_BYTES):
@@ -123,7 +123,7 @@ def _batches(commits: Sequence[Entry]) -> Iterator[list[Entry]]:
     yield batch
 
 
-def replay_commits(store: Store, commits: Sequence[Entry], with_statistics: bool = False) -> LogReplay:
+def replay_commits(store: Store, commits: Sequence[FileInfo], with_statistics: bool = False) -> LogReplay:
     replay = LogReplay()
     for entry, pieces in read_commits(store, commits, with_statistics):
         try:

@@ -25,7 +25,7 @@ class StatisticsColumns:
         self._shape = {
             ("numRecords",): pa.int64(),
             **{("nullCount", *path): pa.int64() for path in types},
-            **{(side, *path): kind for side in ("minValues", "maxValues") for path, kind in types.items() if kind},
+            **{(bound, *path): kind for bound in ("minValues", "maxValues") for path, kind in types.items() if kind},
         }
         try:
             self._parsed = self._parse(texts)

@@ -85,7 +85,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
             for batch in stream:
                 touched: list[DataFile] = []
                 if len(touched_paths):
-                    batch, touched = batch.set_aside(pc.is_in(batch.paths, value_set=touched_paths))
+                    batch, touched = batch.split(pc.is_in(batch.paths, value_set=touched_paths))
                 survivors = [file for file in touched if not self.replay.drops(file)]
                 if len(batch):
                     yield batch

@@ -35,34 +35,34 @@ def spell_value(delta_type: object, value: str) -> str | None:
     return value
 
 
-def typed_value(delta_type: str, spelt: str) -> bool | int | float | str:
+def typed_value(delta_type: str, canonical: str) -> bool | int | float | str:
     """Of a value from `spell_value`. Dates count days, timestamps microseconds, and decimals their last digit."""
     if delta_type in _INTEGER_BITS:
-        return int(spelt)
+        return int(canonical)
     if delta_type in ("float", "double"):
-        return float(spelt)
+        return float(canonical)
     if delta_type == "boolean":
-        return spelt.lower() == "true"
+        return canonical.lower() == "true"
     if delta_type == "date":
-        return _days(spelt)
+        return _days(canonical)
     if delta_type.startswith("timestamp"):
-        day, _, time = spelt.partition(" ")
+        day, _, time = canonical.partition(" ")
         clock, _, fraction = time.partition(".")
         seconds = sum(int(part or 0) * unit for part, unit in zip(clock.split(":"), (3600, 60, 1), strict=False))
         return (_days(day) * 86_400 + seconds) * 1_000_000 + int(fraction[:6].ljust(6, "0"))
     if delta_type.startswith("decimal("):
         from fractions import Fraction
 
-        return int(Fraction(spelt) * 10 ** int(delta_type.removesuffix(")").partition(",")[2]))
-    return spelt
+        return int(Fraction(canonical) * 10 ** int(delta_type.removesuffix(")").partition(",")[2]))
+    return canonical
 
 
 def is_finer_than_milliseconds(timestamp: str) -> bool:
     return bool(timestamp.partition(".")[2][3:].strip("0"))
 
 
-def _days(spelt: str) -> int:
-    year, month, day = map(int, spelt.rsplit("-", 2))
+def _days(canonical: str) -> int:
+    year, month, day = map(int, canonical.rsplit("-", 2))
     cycles, year = divmod(year - 2000, 400)  # Python's years end at 9999, and the calendar repeats.
     return date(2000 + year, month, day).toordinal() - _EPOCH + cycles * _DAYS_IN_400_YEARS
 

@@ -67,13 +67,13 @@ class PartitionFolders:
 
     def checked(self, field: Field, value: str) -> str:
         """The value as engines parse it. Refuses one that is none of its column's type."""
-        spelt = spell_value(field.type, value)
-        if spelt is None:
+        canonical = spell_value(field.type, value)
+        if canonical is None:
             cause = f"The partition column {field.name!r} holds {value[:80]!r}, which is no {field.type}."
             raise Refused(cause, _remedy(field), code="partition_value")
-        if field.type in ("timestamp", "timestamp_ntz") and is_finer_than_milliseconds(spelt):
+        if field.type in ("timestamp", "timestamp_ntz") and is_finer_than_milliseconds(canonical):
             self.finer_than_milliseconds.add(field.name)
-        return spelt
+        return canonical
 
     def _name(self, values: tuple[str | None, ...]) -> str:
         names = [

@@ -13,7 +13,7 @@ from bridge.publication.state import PublishedVersion, Registration, State
 from bridge.storage.store import Store
 
 if TYPE_CHECKING:
-    from bridge.catalogs.catalog import CatalogEntry
+    from bridge.catalogs.catalog import TableDefinition
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -75,9 +75,9 @@ class Format(Protocol):
         are not enough.
         """
 
-    def catalog_entry(
+    def table_definition(
         self, publication: Publication, published: PublishedVersion, base: PublishedVersion | None
-    ) -> "CatalogEntry":
+    ) -> "TableDefinition":
         """What a catalog should hold for a version. `base` is the one that an incremental run built on."""
 
     def metadata_location(self, publication: Publication, published: PublishedVersion) -> str | None:

@@ -29,7 +29,7 @@ class Publication(Struct, frozen=True, kw_only=True):
     """If not, and there are `readers`, a sample of the data files' footers is opened."""
     probes_output: bool = False
     """An incremental run spends a request to see that the output was not deleted."""
-    tidies: bool = True
+    allows_maintenance: bool = True
     """A plan may have upkeep that no query needs, though a catalog must then be told of it."""
 
     @property
@@ -38,13 +38,13 @@ class Publication(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def open(cls, options: Options) -> "Publication":
-        """It has just the options that were given, until `recall` adds the others."""
+        """It has just the options that were given, until `with_remembered_options` adds the others."""
         table = open_store(options.table, options.storage_options)
         is_same = options.output == options.table and options.output_storage_options is None
         output = table if is_same else open_store(options.output, options.output_settings)
         return cls(options=options, table=table, output=output)
 
-    def recall(self, before: PublishedVersion | None) -> "Publication":
+    def with_remembered_options(self, before: PublishedVersion | None) -> "Publication":
         """With the options that the output remembers, where none was given."""
         publication = self
         if before:

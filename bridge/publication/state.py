@@ -24,7 +24,7 @@ class Registration(Struct, frozen=True, kw_only=True):
     """Those that are remembered by name."""
     read_as: str
     """With it follows the URL by which the catalog's entry names its owner."""
-    uses_sides: bool
+    uses_slots: bool
     follows_files: bool
     """Any change to the files leaves it behind, and not just one to the partitions or the columns."""
     uses_templates: bool = False

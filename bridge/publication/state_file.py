@@ -135,7 +135,7 @@ def _decode_published(published: Any, extension: Any) -> PublishedVersion:
             version=position.version,
             options={"atomic": atomic},
             read_as=options.get("read_as", ""),
-            uses_sides=atomic,
+            uses_slots=atomic,
             follows_files=atomic,
         )
         registrations = (only_known,)
@@ -202,7 +202,7 @@ def _decode_registration(raw: Any) -> Registration:
         behind=_get(raw, "behind", bool),
         options=_decode_options(options, REMEMBERED_BY_NAME),
         read_as=_get(raw, "read_as", str),
-        uses_sides=_get(raw, "uses_sides", bool),
+        uses_slots=_get(raw, "uses_sides", bool),
         follows_files=_get(raw, "follows_files", bool),
         uses_templates=_get(raw, "uses_templates", bool),
         columns=None if raw.get("columns") is None else _values_of(_get(raw, "columns", dict), str),
@@ -221,7 +221,7 @@ def _encode_registration(registration: Registration) -> dict[str, Any]:
         "behind": registration.behind,
         "options": {**registration.unknown_keys.get("options", {}), **registration.options},
         "read_as": registration.read_as,
-        "uses_sides": registration.uses_sides,
+        "uses_sides": registration.uses_slots,
         "follows_files": registration.follows_files,
         "uses_templates": registration.uses_templates,
         "columns": registration.columns,

@@ -8,7 +8,7 @@ from typing import Any
 
 from bridge.errors import BridgeError, UsageError, did_you_mean
 from bridge.storage.clients import shared
-from bridge.threads import MUTE_AFTER
+from bridge.threads import READ_TIMEOUT
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ def aws_client(service: str, settings: Mapping[str, str]) -> Any:
 
         attempts = int(os.getenv("AWS_MAX_ATTEMPTS", "8"))
         retries = {"mode": "standard", "total_max_attempts": attempts}
-        config = Config(retries=retries, connect_timeout=10, read_timeout=MUTE_AFTER, user_agent_extra="delta-bridge")
+        config = Config(retries=retries, connect_timeout=10, read_timeout=READ_TIMEOUT, user_agent_extra="delta-bridge")
         endpoint = settings.get("endpoint" if service == "s3" else f"{service}_endpoint")
         client = aws_session(settings).client(service, endpoint_url=endpoint, config=config)
         client.meta.events.register_first("needs-retry", _before_retry)

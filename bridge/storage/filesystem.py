@@ -10,7 +10,7 @@ import fsspec
 
 from bridge.errors import BridgeError, StorageError
 from bridge.storage.location import Location
-from bridge.storage.store import ABSENT, Blob, Conflict, Content, Entry, NoSuchFile, Write, beside_state
+from bridge.storage.store import ABSENT, Blob, Conflict, Content, FileInfo, NoSuchFile, Write, beside_state
 from bridge.threads import waiting_for
 
 # fsspec has no common names for these.
@@ -37,16 +37,16 @@ class FilesystemStore:
                 return Blob(data=self._fs.cat_file(path), tag=entry.tag)
         return None
 
-    def stat(self, key: str) -> Entry | None:
+    def stat(self, key: str) -> FileInfo | None:
         with self._doing("read", key) as path, suppress(FileNotFoundError):
             self._fs.invalidate_cache()
             return _entry(key, self._fs.info(path))
         return None
 
-    def holds(self, entry: Entry, content: Content) -> bool:
+    def holds(self, entry: FileInfo, content: Content) -> bool:
         return entry.size == len(content) and (blob := self.read(entry.key)) is not None and blob.data == bytes(content)
 
-    def files(self, folder: str, after: str = "", before: str = "\U0010ffff") -> list[Entry]:
+    def files(self, folder: str, after: str = "", before: str = "\U0010ffff") -> list[FileInfo]:
         return [
             _entry(f"{folder}/{name}".lstrip("/"), info)
             for name, info in self._scan(folder)
@@ -56,7 +56,7 @@ class FilesystemStore:
     def folders(self, folder: str) -> list[str]:
         return [name for name, info in self._scan(folder) if info["type"] == "directory"]
 
-    def walk(self, folder: str) -> list[Entry]:
+    def walk(self, folder: str) -> list[FileInfo]:
         with self._doing("list", folder) as path:
             self._fs.invalidate_cache()
             found = self._fs.find(path, detail=True)
@@ -138,11 +138,11 @@ class FilesystemStore:
             raise StorageError(f"Cannot {verb} {self.root.child(key)}: {type(error).__name__}: {cause}") from None
 
 
-def _entry(key: str, info: Mapping[str, Any]) -> Entry:
+def _entry(key: str, info: Mapping[str, Any]) -> FileInfo:
     modified = _first(info, _TIME_KEYS)
     if isinstance(modified, str):
         modified = datetime.fromisoformat(modified).timestamp()
-    return Entry(key=key, size=info["size"], modified=modified, tag=f"{info['size']}-{_first(info, _TAG_KEYS)}")
+    return FileInfo(key=key, size=info["size"], modified=modified, tag=f"{info['size']}-{_first(info, _TAG_KEYS)}")
 
 
 def _first(info: Mapping[str, Any], keys: Sequence[str]) -> Any:

@@ -12,7 +12,7 @@ from typing import IO
 
 from bridge.errors import StorageError
 from bridge.storage.location import Location
-from bridge.storage.store import ABSENT, Blob, Conflict, Content, Entry, NoSuchFile, Write, beside_state, chunks_of
+from bridge.storage.store import ABSENT, Blob, Conflict, Content, FileInfo, NoSuchFile, Write, beside_state, chunks_of
 from bridge.threads import CORES, waiting_for
 
 logger = logging.getLogger(__name__)
@@ -37,25 +37,25 @@ class LocalStore:
             return Blob(data=file.read(), tag=_tag(os.fstat(file.fileno())))
         return None
 
-    def stat(self, key: str) -> Entry | None:
+    def stat(self, key: str) -> FileInfo | None:
         with self._doing("read", key) as path, suppress(*_MISSING):
             return _entry(key, os.stat(path))
         return None
 
-    def holds(self, entry: Entry, content: Content) -> bool:
+    def holds(self, entry: FileInfo, content: Content) -> bool:
         if entry.size == len(content):
             with self._doing("read", entry.key) as path, suppress(*_MISSING), open(path, "rb", buffering=0) as file:
                 return all(file.read(len(chunk)) == bytes(chunk) for chunk in chunks_of(content))
         return False
 
-    def files(self, folder: str, after: str = "", before: str = "\U0010ffff") -> list[Entry]:
+    def files(self, folder: str, after: str = "", before: str = "\U0010ffff") -> list[FileInfo]:
         names = sorted(item.name for item in self._scan(folder) if after < item.name < before and not item.is_dir())
         return [entry for name in names if (entry := self.stat(os.path.join(folder, name)))]
 
     def folders(self, folder: str) -> list[str]:
         return sorted(item.name for item in self._scan(folder) if item.is_dir())
 
-    def walk(self, folder: str) -> list[Entry]:
+    def walk(self, folder: str) -> list[FileInfo]:
         found = []
         for item in self._scan(folder):
             key = os.path.join(folder, item.name)
@@ -199,8 +199,8 @@ class LocalStore:
             raise StorageError(f"Cannot {verb} {path}: {error.strerror or error}.", remedy) from error
 
 
-def _entry(key: str, stat: os.stat_result) -> Entry:
-    return Entry(key=key, size=stat.st_size, modified=stat.st_mtime, tag=_tag(stat))
+def _entry(key: str, stat: os.stat_result) -> FileInfo:
+    return FileInfo(key=key, size=stat.st_size, modified=stat.st_mtime, tag=_tag(stat))
 
 
 def _tag(stat: os.stat_result) -> str:

@@ -16,8 +16,8 @@ from obstore import exceptions
 
 from bridge.errors import StorageError
 from bridge.storage.location import Location
-from bridge.storage.store import ABSENT, Blob, Conflict, Content, Entry, NoSuchFile, Write
-from bridge.threads import MUTE_AFTER, each, waiting_for
+from bridge.storage.store import ABSENT, Blob, Conflict, Content, FileInfo, NoSuchFile, Write
+from bridge.threads import READ_TIMEOUT, each, waiting_for
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ CLIENT_SETTINGS: dict[str, Any] = {
     "client_options": {
         "allow_http": True,
         "timeout": timedelta(minutes=2),
-        "read_timeout": timedelta(seconds=2 * MUTE_AFTER),
+        "read_timeout": timedelta(seconds=2 * READ_TIMEOUT),
     },
     "retry_config": {
         "max_retries": 8,
@@ -68,15 +68,15 @@ class ObjectStore(ABC):
 
         return self._call("read", key, get)
 
-    def stat(self, key: str) -> Entry | None:
-        def head(path: str) -> Entry | None:
+    def stat(self, key: str) -> FileInfo | None:
+        def head(path: str) -> FileInfo | None:
             with suppress(FileNotFoundError):
                 return self._entry(self._bucket.head(path))
             return None
 
         return self._call("read", key, head)
 
-    def holds(self, entry: Entry, content: Content) -> bool:
+    def holds(self, entry: FileInfo, content: Content) -> bool:
         if entry.size != len(content):
             return False
         if entry.tag == hashlib.md5(bytes(content), usedforsecurity=False).hexdigest():
@@ -84,9 +84,9 @@ class ObjectStore(ABC):
         # On Azure, and under KMS encryption, the ETag is no MD5.
         return (blob := self.read(entry.key)) is not None and blob.data == bytes(content)
 
-    def files(self, folder: str, after: str = "", before: str = "\U0010ffff") -> list[Entry]:
-        def scan(path: str) -> list[Entry]:
-            found: list[Entry] = []
+    def files(self, folder: str, after: str = "", before: str = "\U0010ffff") -> list[FileInfo]:
+        def scan(path: str) -> list[FileInfo]:
+            found: list[FileInfo] = []
             start = f"{path}/" if path else ""
             for page in self._bucket.list(path, offset=start + after if after else None, chunk_size=1000):
                 for meta in page:
@@ -103,7 +103,7 @@ class ObjectStore(ABC):
         listed = self._call("list", folder, self._bucket_call("list_with_delimiter"))
         return [name.rpartition("/")[2] for name in listed["common_prefixes"]]
 
-    def walk(self, folder: str) -> list[Entry]:
+    def walk(self, folder: str) -> list[FileInfo]:
         return self._call("list", folder, lambda path: [self._entry(m) for m in self._list(path) if m["path"] != path])
 
     @contextmanager
@@ -200,15 +200,15 @@ class ObjectStore(ABC):
         cause = re.sub(r"\?\S*", "", message.partition("\n")[0].partition("<")[0])  # A query may hold a signature.
         return cause[:300], "Check the endpoint and the network, and run again."
 
-    def _entry(self, meta: Mapping[str, Any]) -> Entry:
+    def _entry(self, meta: Mapping[str, Any]) -> FileInfo:
         key = meta["path"][len(self._prefix) :]
-        return Entry(key=key, size=meta["size"], modified=meta["last_modified"].timestamp(), tag=_tag(meta))
+        return FileInfo(key=key, size=meta["size"], modified=meta["last_modified"].timestamp(), tag=_tag(meta))
 
 
 class _RangeReader(io.RawIOBase):
     """One ranged GET for each read, with no read-ahead: Parquet's reader asks for just what it needs."""
 
-    def __init__(self, store: ObjectStore, entry: Entry) -> None:
+    def __init__(self, store: ObjectStore, entry: FileInfo) -> None:
         self._store, self._entry, self._position = store, entry, 0
 
     def readable(self) -> bool:

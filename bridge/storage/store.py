@@ -34,7 +34,7 @@ class NoSuchFile(StorageError):
     code = "file_missing"
 
 
-class Entry(Struct, frozen=True, kw_only=True):
+class FileInfo(Struct, frozen=True, kw_only=True):
     """A file in a listing. Its `tag` is an ETag, or stands in for one: it changes when the content does."""
 
     key: str
@@ -87,18 +87,18 @@ class Store(Protocol):
 
     def read(self, key: str) -> Blob | None: ...
 
-    def stat(self, key: str) -> Entry | None: ...
+    def stat(self, key: str) -> FileInfo | None: ...
 
-    def holds(self, entry: Entry, content: Content) -> bool:
+    def holds(self, entry: FileInfo, content: Content) -> bool:
         """Whether a listed file has exactly this content."""
 
-    def files(self, folder: str, after: str = "", before: str = "\U0010ffff") -> list[Entry]:
+    def files(self, folder: str, after: str = "", before: str = "\U0010ffff") -> list[FileInfo]:
         """The files directly in `folder` whose names lie between the bounds, sorted."""
 
     def folders(self, folder: str) -> list[str]:
         """The names of the folders directly in `folder`."""
 
-    def walk(self, folder: str) -> list[Entry]:
+    def walk(self, folder: str) -> list[FileInfo]:
         """The files at any depth below `folder`."""
 
     def open(self, key: str) -> AbstractContextManager[IO[bytes]]:

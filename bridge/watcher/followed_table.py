@@ -39,7 +39,7 @@ class FollowedTable:
         self._next_check = time.monotonic() + check_every * random.uniform(0.5, 1)
         self._due = 0.0
         self._looked_back = -math.inf
-        self._nudges: deque[Callable[[bool], None]] = deque()
+        self._sync_requests: deque[Callable[[bool], None]] = deque()
         self.last: Attempt | None = None
         self.latest: int | None = None
         self.behind_since: float | None = None
@@ -55,7 +55,7 @@ class FollowedTable:
 
     @property
     def due(self) -> float:
-        if self._nudges and not self._retries:
+        if self._sync_requests and not self._retries:
             return 0.0
         return min(self._due, time.monotonic() + self.housekeeping.due - time.time())
 
@@ -66,7 +66,7 @@ class FollowedTable:
             return None
         return self.last.outcome if self.last.error else "behind" if self.behind_since else "current"
 
-    def keep_house(self) -> Attempt | None:
+    def run_gc_if_due(self) -> Attempt | None:
         """Run `gc` if it is due, whatever became of the last sync. Returns what there is to tell."""
         if time.time() < self.housekeeping.due:
             return None
@@ -76,23 +76,23 @@ class FollowedTable:
             return None if self.last and self.last.error else Attempt.failure(self.options.table, error)
         return Attempt(table=str(self.options.table), note=f"gc deleted files ({deleted:,})") if deleted else None
 
-    def nudge(self, then: Callable[[bool], None]) -> None:
+    def request_sync(self, then: Callable[[bool], None]) -> None:
         """From any thread: ask for a visit. `then` is told whether the first one that starts after now succeeds."""
-        self._nudges.append(then)
+        self._sync_requests.append(then)
 
     def let_go(self) -> None:
         """It will not be visited again."""
         with suppress(IndexError):
             while True:
-                self._nudges.popleft()(False)
+                self._sync_requests.popleft()(False)
 
     def visit(self) -> Attempt | None:
         """Sync if there is reason to. Returns the attempt if it is news: an update, or a change of condition."""
         started, previous = time.monotonic(), self.last
-        nudges = [self._nudges.popleft() for _ in range(len(self._nudges))]
+        sync_requests = [self._sync_requests.popleft() for _ in range(len(self._sync_requests))]
         check_is_due = started >= self._next_check
         try:
-            if self._has_news(was_told=bool(nudges or self._retries)) or check_is_due or self._retries:
+            if self._has_news(was_told=bool(sync_requests or self._retries)) or check_is_due or self._retries:
                 self.last = self._sync(full=check_is_due)
         except Exception as error:
             self.last = Attempt.failure(self.options.table, error)
@@ -102,7 +102,7 @@ class FollowedTable:
             if check_is_due:
                 self._next_check = started + self._check_every
             self._due = min(started + self._interval, self._next_check)
-        for then in nudges:
+        for then in sync_requests:
             then(not self._retries)
         self.took = time.monotonic() - started
 

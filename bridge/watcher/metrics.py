@@ -32,7 +32,7 @@ _GAUGES = {
 
 class _Collector:
     def __init__(self, watcher: Watcher) -> None:
-        self._roster = watcher.roster
+        self._watched = watcher.watched
 
     def collect(self) -> Iterator[Metric]:
         gauges = {name: GaugeMetricFamily(f"delta_bridge_{name}", text) for name, text in _GAUGES.items()}
@@ -45,15 +45,15 @@ class _Collector:
             if state:
                 gauges["state"].add_sample(gauges["state"].name, labels | {"state": state}, 1)
 
-        orphans = [_labels(orphan.options, orphan.options.format) for orphan in self._roster.orphans]
+        orphans = [_labels(orphan.options, orphan.options.format) for orphan in self._watched.orphans]
         for labels in _distinct(orphans):
             add(labels, "orphan", {"up": 0})
-        for table in self._roster.tables.values():
+        for table in self._watched.tables.values():
             for labels in _distinct([_labels(options, table.format) for options in table.entries]):
                 failures.add_sample("delta_bridge_failures_total", labels, table.failures)
                 if labels not in orphans:
                     add(labels, table.state, _readings(table))
-        for prefix, tables in self._roster.found.items():
+        for prefix, tables in self._watched.found.items():
             add({"prefix": str(prefix)}, None, {"discovered_tables": tables})
         yield from (*gauges.values(), failures)
 

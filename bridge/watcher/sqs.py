@@ -21,8 +21,8 @@ class QueueReader:
     Any other comes back by itself.
     """
 
-    def __init__(self, url: str, watcher: Watcher, tell: Callable[[Attempt], None]) -> None:
-        self._url, self._watcher, self._tell = url.rstrip("/"), watcher, tell
+    def __init__(self, url: str, watcher: Watcher, report: Callable[[Attempt], None]) -> None:
+        self._url, self._watcher, self._report = url.rstrip("/"), watcher, report
         self._complaint = ""
         self._mutex = threading.Lock()
         region = re.search(r"//sqs\.([a-z0-9-]+)\.amazonaws\.", url)
@@ -76,7 +76,7 @@ class QueueReader:
                     self._complain(error)
 
     def _handle(self, message: Any) -> None:
-        outputs = outputs_in(message["Body"], self._watcher.roster.config)
+        outputs = outputs_in(message["Body"], self._watcher.watched.config)
         receipt, outcomes = message["ReceiptHandle"], []
 
         def visited(succeeded: bool) -> None:
@@ -91,7 +91,7 @@ class QueueReader:
         if outputs:
             self._in_hand[receipt] = time.monotonic()
         for entries in outputs.values():
-            self._watcher.nudge(entries, visited)
+            self._watcher.request_sync(entries, visited)
         if not outputs:
             self._delete(message)
 
@@ -105,4 +105,4 @@ class QueueReader:
     def _complain(self, error: Exception) -> None:
         if self._complaint != str(error):
             self._complaint = str(error)
-            self._tell(Attempt.failure(self._url, error))
+            self._report(Attempt.failure(self._url, error))

@@ -12,21 +12,21 @@ from bridge.commands.unregister import prune_orphan
 from bridge.config.lake import Config, Lake
 from bridge.config.options import Options, Target
 from bridge.config.outputs import combine, find_collisions, group_by_target
-from bridge.errors import BridgeError, expected
+from bridge.errors import BridgeError, as_bridge_error
 from bridge.storage.location import Location
 from bridge.watcher.followed_table import FollowedTable
 
 Trouble = tuple[object, BridgeError]
 
 
-class Roster:
+class WatchedTables:
     """Its attributes are replaced, never changed, so any thread may read them."""
 
     def __init__(
         self,
         config: Config,
         follow: Callable[[Sequence[Options]], FollowedTable],
-        tell: Callable[[Attempt], None],
+        report: Callable[[Attempt], None],
         *,
         check_every: float,
         prune: bool,
@@ -36,10 +36,10 @@ class Roster:
         self.orphans: Sequence[Orphan] = ()
         self.found: Mapping[Location, int] = {}
         """How many tables lie under each prefix."""
-        self._new_table, self._tell = follow, tell
+        self._new_table, self._report = follow, report
         self._check_every, self._prune = check_every, prune
         self._mutex = threading.Lock()
-        self._told: set[tuple[str, str]] = set()
+        self._reported: set[tuple[str, str]] = set()
         self._surveyed: tuple[object, float] = None, -math.inf
         self._survey_troubles: list[Trouble] = []
         self._follow(config.tables)
@@ -58,24 +58,24 @@ class Roster:
             config = load()
             combine(config.search().tables)
         except Exception as error:
-            failure = expected(error)
+            failure = as_bridge_error(error)
             cause = f"The config was not reloaded, and the old one stays in force. {failure.cause}"
-            self._tell(Attempt.failure("config", type(failure)(cause, failure.remedy, code=failure.code)))
+            self._report(Attempt.failure("config", type(failure)(cause, failure.remedy, code=failure.code)))
             return
         self.config = config
-        self._tell(Attempt(table="config", note="reloaded"))
+        self._report(Attempt(table="config", note="reloaded"))
 
     def refresh(self) -> None:
         """Each trouble is told once, for as long as it lasts."""
         try:
             troubles = self._refresh()
         except Exception as error:
-            troubles = [("discover", expected(error))]
+            troubles = [("discover", as_bridge_error(error))]
         lasting = {(str(place), str(error)): error for place, error in troubles}
         for key, trouble in lasting.items():
-            if key not in self._told:
-                self._tell(Attempt.failure(key[0], trouble))
-        self._told = set(lasting)
+            if key not in self._reported:
+                self._report(Attempt.failure(key[0], trouble))
+        self._reported = set(lasting)
 
     def _refresh(self) -> list[Trouble]:
         lake = self.config.search()
@@ -125,7 +125,7 @@ class Roster:
         except BridgeError as error:
             self._survey_troubles.append((orphan.options.table, error))
             return False
-        self._tell(
+        self._report(
             Attempt(table=str(orphan.options.table), note="; ".join(changes) or f"{orphan.options.name} is gone")
         )
         return True

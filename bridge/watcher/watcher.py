@@ -14,7 +14,7 @@ from bridge.config.lake import Config
 from bridge.config.options import Options
 from bridge.errors import UsageError
 from bridge.watcher.followed_table import FollowedTable
-from bridge.watcher.watched_tables import Roster
+from bridge.watcher.watched_tables import WatchedTables
 
 _QUICK_VISITS = 16
 """How many may run at once."""
@@ -43,13 +43,13 @@ class Watcher:
     def __init__(
         self,
         config: Config,
-        tell: Callable[[Attempt], None],
+        report: Callable[[Attempt], None],
         schedule: Schedule,
         *,
         prune: bool = False,
         stop: threading.Event | None = None,
     ) -> None:
-        self._tell, self._schedule, self._stop = tell, schedule, stop
+        self._report, self._schedule, self._stop = report, schedule, stop
         self._finished: queue.SimpleQueue[FollowedTable | None] = queue.SimpleQueue()  # None just wakes `run`.
         self._reloads: queue.SimpleQueue[Callable[[], Config] | None] = queue.SimpleQueue()
         self._busy: dict[FollowedTable, float] = {}
@@ -59,7 +59,7 @@ class Watcher:
         """Set it, from a signal handler if need be, and `run` returns once the syncs in hand are done."""
         self.last_tick = time.monotonic()
         follow = partial(FollowedTable, interval=schedule.interval, check_every=schedule.check_every)
-        self.roster = Roster(config, follow, tell, check_every=schedule.check_every, prune=prune)
+        self.watched = WatchedTables(config, follow, report, check_every=schedule.check_every, prune=prune)
 
     def run(self) -> None:
         searcher = threading.Thread(target=self._search, daemon=True)
@@ -82,14 +82,14 @@ class Watcher:
         """From any thread, or a signal handler."""
         self._reloads.put(load)
 
-    def nudge(self, entries: Sequence[Options], then: Callable[[bool], None]) -> None:
+    def request_sync(self, entries: Sequence[Options], then: Callable[[bool], None]) -> None:
         """From any thread: visit an output now, and tell `then` whether that succeeds."""
-        self.roster.table_for(entries).nudge(then)
+        self.watched.table_for(entries).request_sync(then)
         self._finished.put(None)
 
     def _queue_due_tables(self, now: float) -> float:
         """Those that were slow last time start at once instead. Returns the seconds until the next is due."""
-        idle = [(table.due, table) for table in self.roster.tables.values() if table not in self._busy]
+        idle = [(table.due, table) for table in self.watched.tables.values() if table not in self._busy]
         for due, table in sorted(idle, key=lambda pair: pair[0]):
             if due > now:
                 return min(due - now, _TICK)
@@ -103,7 +103,7 @@ class Watcher:
         quick = sum(until > now for until in self._busy.values())
         while self._waiting and quick < _QUICK_VISITS and len(self._busy) < _ALL_VISITS:
             table = self._waiting.popleft()
-            if self.roster.tables.get(table.options.target) is table:  # A new config may have let it go.
+            if self.watched.tables.get(table.options.target) is table:  # A new config may have let it go.
                 self._start(table, quick_until=now + _SLOW)
                 quick += 1
 
@@ -118,15 +118,15 @@ class Watcher:
 
     def _visit(self, table: FollowedTable) -> None:
         try:
-            for work in (table.visit, table.keep_house):
+            for work in (table.visit, table.run_gc_if_due):
                 if news := work():
-                    self._tell(news)
+                    self._report(news)
         finally:
             self._finished.put(table)
 
     def _search(self) -> None:
         while not self.stopping:
-            self.roster.refresh()
+            self.watched.refresh()
             with suppress(queue.Empty):
                 if load := self._reloads.get(timeout=self._schedule.discover_every):
-                    self.roster.reload(load)
+                    self.watched.reload(load)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from bridge import CatalogError
-from bridge.catalogs.metastore.metastore import ColumnSpec, PartitionSpec, Stale, TableSpec
+from bridge.catalogs.metastore.metastore import ColumnSpec, ConcurrentUpdate, PartitionSpec, TableSpec
 from bridge.catalogs.metastore.specs import same_place
 from harness.memory_metastore import name_of
 
@@ -95,7 +95,7 @@ class MetastoreSuite:
         metastore.create(entry, pointing_at(1, ID))
         first = metastore.get(entry)
         metastore.update(entry, pointing_at(2, CITY, ID), first)
-        with pytest.raises(Stale):
+        with pytest.raises(ConcurrentUpdate):
             metastore.update(entry, pointing_at(3, ID), first)
         assert_holds(metastore, entry, pointing_at(2, CITY, ID))
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from bridge.catalogs.catalog import SIDES, CatalogEntry, IcebergEntry, Ownership, RecordedEntry, not_ours
+from bridge.catalogs.catalog import SLOTS, CatalogTable, IcebergDefinition, Ownership, TableDefinition, not_ours
 from bridge.catalogs.metastore.metastore import METADATA_LOCATION, ExistingTable, Metastore, TableSpec
 from bridge.catalogs.metastore.pointer import Pointer, output_of
 from bridge.catalogs.metastore.reconciler import Reconciler
@@ -12,7 +12,7 @@ from bridge.catalogs.metastore.specs import (
     OUTPUT,
     PINNED,
     PREFIX,
-    SIDE,
+    SLOT,
     STALE,
     TABLE,
     VERSION,
@@ -40,14 +40,14 @@ class MetastoreCatalog:
     def __init__(self, metastore: Metastore) -> None:
         self._metastore = metastore
 
-    def read_back(self, name: Name) -> RecordedEntry | None:
+    def read_back(self, name: Name) -> CatalogTable | None:
         existing = self._metastore.get(name)
         return _recorded(existing.spec) if existing else None
 
-    def list_entries(self) -> dict[Name, RecordedEntry]:
+    def list_tables(self) -> dict[Name, CatalogTable]:
         entries = {name: entry for name, spec in self._metastore.list_tables().items() if (entry := _recorded(spec))}
         for name, entry in list(entries.items()):
-            for behind in map(name.suffixed, (PHYSICAL, *SIDES)):
+            for behind in map(name.suffixed, (PHYSICAL, *SLOTS)):
                 if behind in entries and entries[behind].output == entry.output:
                     del entries[behind]
         return entries
@@ -59,8 +59,8 @@ class MetastoreCatalog:
             if marked != existing.spec:
                 self._metastore.update(name, marked, existing)
 
-    def plan(self, entry: CatalogEntry, ownership: Ownership, options: Options) -> list[Step]:
-        if isinstance(entry, IcebergEntry):
+    def plan(self, entry: TableDefinition, ownership: Ownership, options: Options) -> list[Step]:
+        if isinstance(entry, IcebergDefinition):
             return self._plan_iceberg(entry, ownership, options)
         relation = entry.relation
         if (entry.atomic or relation.view) and not all(ENGINES[name].reads_presto_views for name in relation.engines):
@@ -81,13 +81,13 @@ class MetastoreCatalog:
         else:
             steps = reconciler.plan_table(relation.name, relation, entry.baseline, existing)
         if existing and existing.spec.view_text:
-            is_the_same_view = relation.view and SIDE not in existing.spec.parameters
+            is_the_same_view = relation.view and SLOT not in existing.spec.parameters
             if entry.baseline is None or not is_the_same_view:
                 steps += reconciler.plan_leftovers(relation.name, keep=[relation.table])
         return steps
 
     def plan_removal(
-        self, name: Name, ownership: Ownership, options: Options, plain: CatalogEntry | None
+        self, name: Name, ownership: Ownership, options: Options, plain: TableDefinition | None
     ) -> list[Step]:
         reconciler = Reconciler(self._metastore, ownership, adopt=False)
         existing = self._metastore.get(name)
@@ -109,7 +109,7 @@ class MetastoreCatalog:
     def close(self) -> None:
         self._metastore.close()
 
-    def _plan_iceberg(self, entry: IcebergEntry, ownership: Ownership, options: Options) -> list[Step]:
+    def _plan_iceberg(self, entry: IcebergDefinition, ownership: Ownership, options: Options) -> list[Step]:
         name = entry.relation.name
         existing = self._metastore.get(name)
         steps = Pointer(self._metastore, entry.relation, ownership, adopt=options.adopt).plan(existing)
@@ -118,11 +118,11 @@ class MetastoreCatalog:
         return steps
 
     def _plan_release(
-        self, name: Name, existing: ExistingTable, ownership: Ownership, options: Options, plain: CatalogEntry | None
+        self, name: Name, existing: ExistingTable, ownership: Ownership, options: Options, plain: TableDefinition | None
     ) -> list[Step]:
         """An adopted table is left working: on the manifests themselves, and with any table that its view needs."""
         steps = []
-        if SIDE in existing.spec.parameters:
+        if SLOT in existing.spec.parameters:
             if plain is None:
                 raise CatalogError(
                     f"{name} was adopted, and is atomic now. We cannot tell what to hand back.",
@@ -141,12 +141,12 @@ class MetastoreCatalog:
         return [*steps, catalog_step(change, release, Phase.RETIRE)]
 
 
-def _recorded(spec: TableSpec) -> RecordedEntry | None:
+def _recorded(spec: TableSpec) -> CatalogTable | None:
     output, parameters = output_of(spec), spec.parameters
     if not output:
         return None
     version, view_catalog = parameters.get(VERSION, ""), catalog_of_view(spec.view_text)
-    return RecordedEntry(
+    return CatalogTable(
         output=output,
         format=spec.format,
         version=int(version) if version.isdecimal() else None,

@@ -6,14 +6,14 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from bridge.catalogs.catalog import one_spelling
+from bridge.catalogs.catalog import normalize_url
 from bridge.catalogs.metastore.metastore import (
     ColumnSpec,
+    ConcurrentUpdate,
     ExistingPartition,
     ExistingTable,
     PartitionKey,
     PartitionSpec,
-    Stale,
     TableSpec,
 )
 from bridge.config.parsers import Name
@@ -74,7 +74,7 @@ class Glue:
         # Without SkipArchive, each commit would use up one of the account's table versions.
         arguments = {"DatabaseName": name.database, "TableInput": table, "SkipArchive": True, **lock}
         if self._call("update_table", "ConcurrentModificationException", **arguments) is None:
-            raise Stale(f"{name} was changed by someone else.", "Run again.")
+            raise ConcurrentUpdate(f"{name} was changed by someone else.", "Run again.")
 
     def drop(self, name: Name) -> None:
         self._call("delete_table", "EntityNotFoundException", DatabaseName=name.database, Name=name.table)
@@ -230,7 +230,7 @@ def _storage(location: str, previous: Mapping[str, Any]) -> dict[str, Any]:
 
 def _data_locations(urls: Sequence[str], previous: Mapping[str, Any]) -> dict[str, Any]:
     """Lake Formation gives an engine access to an entry's own location, where no data lies, and to these."""
-    ours = [one_spelling(url) for url in urls if one_spelling(url).startswith("s3://")]
+    ours = [normalize_url(url) for url in urls if normalize_url(url).startswith("s3://")]
     locations = list(dict.fromkeys([*previous.get("AdditionalLocations", ()), *ours]))
     return {"AdditionalLocations": locations} if locations else {}
 

@@ -11,17 +11,17 @@ from bridge.catalogs.metastore.hive_lock import table_lock
 from bridge.catalogs.metastore.metastore import (
     METADATA_LOCATION,
     ColumnSpec,
+    ConcurrentUpdate,
     ExistingPartition,
     ExistingTable,
     PartitionKey,
     PartitionSpec,
-    Stale,
     TableSpec,
 )
 from bridge.config.parsers import Name
 from bridge.engines.relation import INPUT_FORMAT, OUTPUT_FORMAT, SERDE
 from bridge.errors import CatalogError, extra
-from bridge.threads import MUTE_AFTER, waiting_for
+from bridge.threads import READ_TIMEOUT, waiting_for
 
 with extra("hive"):
     from pymetastore.hive_metastore import ThriftHiveMetastore, ttypes
@@ -35,7 +35,7 @@ _BATCH = 300  # Hive's own clients ask for this many partitions at a time.
 # What Iceberg's own library puts there. Engines go by the table's parameters.
 _ICEBERG_FORMATS = ("org.apache.hadoop.mapred.FileInputFormat", "org.apache.hadoop.mapred.FileOutputFormat")
 _ICEBERG_SERDE = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe"
-_TIMEOUT_MS = 2 * MUTE_AFTER * 1000
+_TIMEOUT_MS = 2 * READ_TIMEOUT * 1000
 
 
 class HiveMetastore:
@@ -87,7 +87,7 @@ class HiveMetastore:
         with self._errors(), table_lock(self._client, name):
             current = self.get(name)
             if current is None or current.spec.parameters.get(METADATA_LOCATION, "") != expected:
-                raise Stale(f"{name} was changed by someone else.", "Run again.")
+                raise ConcurrentUpdate(f"{name} was changed by someone else.", "Run again.")
             check = {"expected_parameter_key": METADATA_LOCATION, "expected_parameter_value": expected}
             self._alter(name, spec, current, check)
 

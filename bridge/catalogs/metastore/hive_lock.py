@@ -9,7 +9,7 @@ from typing import Any
 
 from bridge.config.parsers import Name
 from bridge.errors import CatalogError, extra
-from bridge.threads import MUTE_AFTER
+from bridge.threads import READ_TIMEOUT
 
 with extra("hive"):
     from pymetastore.hive_metastore import ttypes
@@ -50,7 +50,7 @@ def _wait(client: Any, name: Name, number: int) -> None:
         is_left_over = other.user == _USER and (other.dbname, other.tablename) == name.parts and other.lockid < number
         if is_left_over:
             client.unlock(ttypes.UnlockRequest(other.lockid))
-    deadline = time.monotonic() + 2 * MUTE_AFTER
+    deadline = time.monotonic() + 2 * READ_TIMEOUT
     while client.check_lock(ttypes.CheckLockRequest(number)).state != ttypes.LockState.ACQUIRED:
         if time.monotonic() > deadline:
             raise CatalogError(f"Someone holds a lock on {name} in the metastore.", "SHOW LOCKS in Hive says who.")

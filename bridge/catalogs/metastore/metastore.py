@@ -14,7 +14,7 @@ PartitionKey = tuple[str, ...]
 METADATA_LOCATION = "metadata_location"
 
 
-class Stale(CatalogError):
+class ConcurrentUpdate(CatalogError):
     """Someone changed the table after we read it."""
 
 
@@ -79,7 +79,7 @@ class Metastore(Protocol):
     def update(self, name: Name, spec: TableSpec, existing: ExistingTable) -> None:
         """Its kind and its partition columns stay the same.
 
-        Raises `Stale` if the catalog can tell that `existing` is out of date. For an Iceberg table, each one can.
+        Raises `ConcurrentUpdate` if the catalog can tell that `existing` is out of date. All can for an Iceberg table.
         """
 
     def drop(self, name: Name) -> None:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from bridge.catalogs.catalog import Ownership, not_ours, other_format
-from bridge.catalogs.metastore.metastore import METADATA_LOCATION, ExistingTable, Metastore, Stale, TableSpec
-from bridge.catalogs.metastore.specs import ADOPTED, OUTPUT, iceberg_spec, merged, reads_alike
+from bridge.catalogs.metastore.metastore import METADATA_LOCATION, ConcurrentUpdate, ExistingTable, Metastore, TableSpec
+from bridge.catalogs.metastore.specs import ADOPTED, OUTPUT, iceberg_spec, merged, same_definition
 from bridge.engines.relation import IcebergRelation, number_of_metadata_file
 from bridge.errors import CatalogError, Refused
 from bridge.publication.plan import Step, catalog_step
@@ -40,7 +40,7 @@ class Pointer:
         if existing.spec.format != "iceberg":
             return [catalog_step(f"rebuild {name}", partial(self._rebuild, spec, existing))]
         swap = partial(self._swap, existing)
-        if _pointer(existing.spec) != _pointer(spec) or not reads_alike(spec, existing.spec):
+        if _pointer(existing.spec) != _pointer(spec) or not same_definition(spec, existing.spec):
             return [catalog_step(f"point {name} at {_pointer(spec).rpartition('/')[2]}", swap)]
         if replace(spec, location=existing.spec.location) != existing.spec:
             return [catalog_step(f"record the version in {name}", swap, drift=False)]
@@ -90,7 +90,7 @@ class Pointer:
             try:
                 self._metastore.update(self._name, self._merged(existing), existing)
                 return
-            except Stale:
+            except ConcurrentUpdate:
                 logger.debug("%s was changed by someone else. Reading it again", self._name)
                 existing = self._metastore.get(self._name)
         raise CatalogError(f"Someone else keeps changing {self._name}, or has dropped it.", "Run again.")

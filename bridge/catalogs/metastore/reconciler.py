@@ -7,14 +7,14 @@ from functools import partial
 
 from msgspec import structs
 
-from bridge.catalogs.catalog import SIDES, Baseline, Ownership, not_ours, other_format
+from bridge.catalogs.catalog import SLOTS, Baseline, Ownership, not_ours, other_format
 from bridge.catalogs.metastore.metastore import (
+    ConcurrentUpdate,
     ExistingPartition,
     ExistingTable,
     Metastore,
     PartitionKey,
     PartitionSpec,
-    Stale,
     TableSpec,
 )
 from bridge.catalogs.metastore.specs import (
@@ -26,7 +26,7 @@ from bridge.catalogs.metastore.specs import (
     data_locations,
     merged,
     needs_rebuild,
-    reads_alike,
+    same_definition,
     same_place,
     table_spec,
     with_parameters,
@@ -75,7 +75,7 @@ class Reconciler:
         baseline: Baseline | None,
         existing: ExistingTable | None,
         *,
-        is_side: bool = False,
+        is_slot: bool = False,
     ) -> list[Step]:
         """A symlink table. The version is recorded last, so a catalog that has it has that version's partitions too.
 
@@ -86,7 +86,7 @@ class Reconciler:
             wanted = with_text_keys_of(existing.spec, wanted)
         if existing is None or needs_rebuild(wanted, existing.spec):
             steps = self.plan_definition(name, with_parameters(wanted, {VERSION: "", OFFLINE: BUILDING}), existing)
-            if existing and not existing.spec.view_text and not is_side:  # Its manifests are about to move.
+            if existing and not existing.spec.view_text and not is_slot:  # Its manifests are about to move.
                 steps = [structs.replace(step, phase=Phase.PREPARE) for step in steps]
             if wanted.partition_columns:
                 steps += self._plan_partitions(name, relation, relation.folders, {})
@@ -113,7 +113,7 @@ class Reconciler:
             return [catalog_step(f"rebuild {name}", partial(self._rebuild, name, spec, existing))]
         update = partial(self._update, name, wanted, existing)
         is_usable = (existing.is_symlink or spec.view_text) and existing.spec.parameters.get(OFFLINE) != BUILDING
-        if not (is_usable and reads_alike(spec, existing.spec)):
+        if not (is_usable and same_definition(spec, existing.spec)):
             return [catalog_step(f"update the definition of {name}", update)]
         spec = replace(spec, location=existing.spec.location)
         if without_statistics(spec) != without_statistics(existing.spec):
@@ -123,7 +123,7 @@ class Reconciler:
     def plan_leftovers(self, name: Name, keep: Collection[Name]) -> list[Step]:
         """Drop the tables that stood behind our view and no longer do."""
         steps = []
-        for table in map(name.suffixed, (PHYSICAL, *SIDES)):
+        for table in map(name.suffixed, (PHYSICAL, *SLOTS)):
             existing = None if table in keep else self._metastore.get(table)
             if existing and self.ownership.owns(existing.spec.parameters.get(OUTPUT)):
                 steps.append(catalog_step(f"drop {table}", partial(self._metastore.drop, table)))
@@ -131,7 +131,7 @@ class Reconciler:
 
     def _is_at(self, baseline: Baseline, wanted: TableSpec, existing: ExistingTable) -> bool:
         expected = {OUTPUT: self.ownership.output, TABLE_ID: self.ownership.table_id, VERSION: str(baseline.version)}
-        return expected.items() <= existing.spec.parameters.items() and reads_alike(wanted, existing.spec)
+        return expected.items() <= existing.spec.parameters.items() and same_definition(wanted, existing.spec)
 
     def _plan_partitions(
         self,
@@ -192,7 +192,7 @@ class Reconciler:
             try:
                 self._metastore.update(name, merged(wanted, existing.spec), existing)
                 return
-            except Stale:
+            except ConcurrentUpdate:
                 logger.debug("%s was changed by someone else. Reading it again", name)
                 existing = None
         raise CatalogError(f"Someone else keeps changing {name}, or has dropped it.", "Run again.")

@@ -28,7 +28,7 @@ PINNED = f"{PREFIX}pinned"
 STALE = f"{PREFIX}stale"
 """Why later commits are refused."""
 ADOPTED = f"{PREFIX}adopted"
-SIDE = f"{PREFIX}side"
+SLOT = f"{PREFIX}side"
 SWITCHED = f"{PREFIX}switched"
 TABLE_COMMENT = f"{PREFIX}comment"
 """A view's own comment must be "Presto View", so this keeps the comment of the table that it replaced."""
@@ -142,8 +142,8 @@ def merged(wanted: TableSpec, existing: TableSpec) -> TableSpec:
         dropped.add(OFFLINE)
     if existing.format == "iceberg":
         dropped |= {"table_type", METADATA_LOCATION, "previous_metadata_location"}
-    if SIDE not in wanted.parameters:
-        dropped |= {SIDE, SWITCHED}
+    if SLOT not in wanted.parameters:
+        dropped |= {SLOT, SWITCHED}
     if "numFiles" in wanted.parameters or wanted.view_text or wanted.format == "iceberg":
         dropped |= _STATISTICS
     copied = {key: value for key, value in existing.parameters.items() if key.startswith(COPIED_COMMENTS)}
@@ -186,7 +186,7 @@ def needs_rebuild(one: TableSpec, other: TableSpec) -> bool:
     return _types(one.partition_columns) != _types(other.partition_columns)
 
 
-def reads_alike(one: TableSpec, other: TableSpec) -> bool:
+def same_definition(one: TableSpec, other: TableSpec) -> bool:
     """Whether they differ at most in comments and parameters."""
     same_columns = _types(one.columns) == _types(other.columns)
     same_view = view_with_comments(one.view_text, {}) == view_with_comments(other.view_text, {})

@@ -5,10 +5,10 @@ import time
 
 from msgspec.structs import replace
 
-from bridge.catalogs.catalog import SIDES, SymlinkEntry
+from bridge.catalogs.catalog import SLOTS, SymlinkDefinition
 from bridge.catalogs.metastore.metastore import ExistingTable
 from bridge.catalogs.metastore.reconciler import Reconciler
-from bridge.catalogs.metastore.specs import SIDE, SWITCHED, view_spec, with_parameters
+from bridge.catalogs.metastore.specs import SLOT, SWITCHED, view_spec, with_parameters
 from bridge.config.options import Options
 from bridge.publication.plan import Phase, Runner, Step
 from bridge.threads import waiting_for
@@ -24,25 +24,25 @@ class Switch:
     3. The idle side is not changed until `grace` after the last switch, since earlier queries may still read it.
     """
 
-    def __init__(self, reconciler: Reconciler, entry: SymlinkEntry, options: Options) -> None:
+    def __init__(self, reconciler: Reconciler, entry: SymlinkDefinition, options: Options) -> None:
         self._reconciler = reconciler
-        self._relation, self._sides = entry.relation, entry.sides
+        self._relation, self._slots = entry.relation, entry.slots
         self._options = options
 
     def plan(self) -> list[Step]:
         name = self._relation.name
         view = self._reconciler.find(name)
-        active = view.spec.parameters.get(SIDE) if view else None
-        if view is None or active not in SIDES:
-            steps = self._plan_switch(SIDES[0], view, None)
-            return steps + self._reconciler.plan_leftovers(name, keep=[name.suffixed(letter) for letter in SIDES])
+        active = view.spec.parameters.get(SLOT) if view else None
+        if view is None or active not in SLOTS:
+            steps = self._plan_switch(SLOTS[0], view, None)
+            return steps + self._reconciler.plan_leftovers(name, keep=[name.suffixed(letter) for letter in SLOTS])
 
-        idle = SIDES[1] if active == SIDES[0] else SIDES[0]
-        bookkeeping = self._plan_side_table(active) + self._plan_view(active, view, {})
-        if self._sides[active].is_current() and not any(step.drift for step in bookkeeping):
-            return bookkeeping + self._plan_distrust(idle)
+        idle = SLOTS[1] if active == SLOTS[0] else SLOTS[0]
+        bookkeeping = self._plan_slot_table(active) + self._plan_view(active, view, {})
+        if self._slots[active].is_current() and not any(step.drift for step in bookkeeping):
+            return bookkeeping + self._plan_index_reset(idle)
         last_switch = float(view.spec.parameters.get(SWITCHED, 0))
-        return self._plan_switch(idle, view, last_switch) + self._plan_distrust(active)
+        return self._plan_switch(idle, view, last_switch) + self._plan_index_reset(active)
 
     def _plan_switch(self, letter: str, view: ExistingTable | None, last_switch: float | None) -> list[Step]:
         """`last_switch` is None if no side is in use yet."""
@@ -54,7 +54,7 @@ class Switch:
                 logger.info("Waiting %.0f s for queries to leave side %s of %s", wait, letter, name)
                 with waiting_for(f"the grace of {name} to pass: {wait:.0f} s in all"):
                     time.sleep(wait)
-            self._sides[letter].refresh(runner)
+            self._slots[letter].refresh(runner)
 
         def switch(runner: Runner) -> None:
             parameters = {} if last_switch is None else {SWITCHED: str(time.time())}
@@ -62,28 +62,28 @@ class Switch:
 
         return [
             Step(phase=Phase.COMMIT, action="catalog", changes=(f"refresh side {letter} of {name}",), run=refresh),
-            *self._plan_side_table(letter, is_refreshed=True),
+            *self._plan_slot_table(letter, is_refreshed=True),
             Step(phase=Phase.COMMIT, action="catalog", changes=(f"switch {name} to side {letter}",), run=switch),
         ]
 
-    def _plan_side_table(self, letter: str, *, is_refreshed: bool = False) -> list[Step]:
-        side, name = self._sides[letter], self._relation.name.suffixed(letter)
-        relation = replace(self._relation, manifests_url=side.url)
-        steps = self._reconciler.plan_table(name, relation, side.baseline(), self._reconciler.find(name), is_side=True)
-        if not side.is_recorded() or any(step.changes for step in steps) or is_refreshed:
+    def _plan_slot_table(self, letter: str, *, is_refreshed: bool = False) -> list[Step]:
+        slot, name = self._slots[letter], self._relation.name.suffixed(letter)
+        relation = replace(self._relation, manifests_url=slot.url)
+        steps = self._reconciler.plan_table(name, relation, slot.baseline(), self._reconciler.find(name), is_slot=True)
+        if not slot.is_recorded() or any(step.changes for step in steps) or is_refreshed:
             changes = (f"record the version of side {letter}",)
-            steps.append(Step(phase=Phase.COMMIT, action="upkeep", changes=changes, run=side.record, drift=False))
+            steps.append(Step(phase=Phase.COMMIT, action="upkeep", changes=changes, run=slot.record, drift=False))
         return steps
 
     def _plan_view(self, letter: str, view: ExistingTable | None, parameters: dict[str, str]) -> list[Step]:
         name = self._relation.name
         spec = view_spec(self._relation, self._reconciler.ownership, name.suffixed(letter), self._options.view_catalog)
-        return self._reconciler.plan_definition(name, with_parameters(spec, {SIDE: letter, **parameters}), view)
+        return self._reconciler.plan_definition(name, with_parameters(spec, {SLOT: letter, **parameters}), view)
 
-    def _plan_distrust(self, letter: str) -> list[Step]:
+    def _plan_index_reset(self, letter: str) -> list[Step]:
         """A side that is out of use and differs from its index must be read again before its next use."""
-        side = self._sides[letter]
-        if not side.belies_its_index():
+        slot = self._slots[letter]
+        if not slot.differs_from_index():
             return []
         changes = (f"forget the index of side {letter}",)
-        return [Step(phase=Phase.COMMIT, action="upkeep", changes=changes, run=side.forget, drift=False)]
+        return [Step(phase=Phase.COMMIT, action="upkeep", changes=changes, run=slot.forget, drift=False)]

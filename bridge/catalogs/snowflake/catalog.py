@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bridge.catalogs.catalog import CatalogEntry, IcebergEntry, Ownership, RecordedEntry, other_format
+from bridge.catalogs.catalog import CatalogTable, IcebergDefinition, Ownership, TableDefinition, other_format
 from bridge.catalogs.comments import digests, merged_comments
 from bridge.catalogs.snowflake.objects import BEHIND_THE_VIEW, ICEBERG_OPTIONS, Objects, sql_name
 from bridge.catalogs.snowflake.session import Row, Session
@@ -33,10 +33,10 @@ class Snowflake:
     def __init__(self, connection_name: str) -> None:
         self._session = Session(connection_name)
 
-    def read_back(self, name: Name) -> RecordedEntry | None:
+    def read_back(self, name: Name) -> CatalogTable | None:
         return self._objects(name).recorded()
 
-    def list_entries(self) -> dict[Name, RecordedEntry]:
+    def list_tables(self) -> dict[Name, CatalogTable]:
         tables = self._show("OBJECTS IN DATABASE") | self._show("EXTERNAL TABLES IN DATABASE")
         stages = self._show("STAGES IN DATABASE")
         behind = {name.suffixed(suffix) for name in tables for suffix in BEHIND_THE_VIEW}
@@ -47,7 +47,7 @@ class Snowflake:
         if ownership.owns(objects.record.get(OWNER)) and objects.record.get("stale") != cause:
             self._session.run(objects.recording(objects.record | {"stale": cause}, objects.format))
 
-    def plan(self, entry: CatalogEntry, ownership: Ownership, options: Options) -> list[Step]:
+    def plan(self, entry: TableDefinition, ownership: Ownership, options: Options) -> list[Step]:
         objects, steps = self._objects(entry.relation.name), []
         objects.check_owner(ownership, adopt=options.adopt)
         if objects.name in objects.kinds and objects.format != options.format:
@@ -63,14 +63,14 @@ class Snowflake:
         }
         extras = {"comment": entry.relation.comment, "pinned": ownership.pinned, "templates": bool(options.templates)}
         record |= {key: value for key, value in extras.items() if value}
-        if isinstance(entry, IcebergEntry):
+        if isinstance(entry, IcebergDefinition):
             return steps + self._plan_iceberg(entry.relation, objects, record, options)
         if entry.atomic:
             raise UsageError("--atomic needs Glue or a Hive metastore.", "Pass --no-atomic.")
         return steps + self._plan_view(entry.relation, objects, record, options, is_full_run=entry.baseline is None)
 
     def plan_removal(
-        self, name: Name, ownership: Ownership, options: Options, plain: CatalogEntry | None
+        self, name: Name, ownership: Ownership, options: Options, plain: TableDefinition | None
     ) -> list[Step]:
         objects = self._objects(name)
         objects.check_owner(ownership, adopt=False)
@@ -107,7 +107,7 @@ class Snowflake:
         sql = dict(render("snowflake", relation, options, record[OWNER]))
         record["sources"] = zlib.crc32("".join(sql[template] for template in _SOURCE_TEMPLATES).encode())
         record["view"] = zlib.crc32(sql["view"].encode())
-        if objects.is_whole and recorded == record and not is_full_run:
+        if objects.all_exist and recorded == record and not is_full_run:
             return []
         is_behind = any(recorded.get(key) != record.get(key) for key in {*recorded, *record}.difference(_FOR_PEOPLE))
         steps = []
@@ -115,7 +115,7 @@ class Snowflake:
         def add(change: str, statement: str, phase: Phase, drift: bool = True) -> None:
             steps.append(self._step(f"{change} of {name}", statement, phase, drift=drift))
 
-        rebuild = not objects.is_whole or recorded.get("sources") != record["sources"]
+        rebuild = not objects.all_exist or recorded.get("sources") != record["sources"]
         if rebuild and name in objects.kinds:  # A query must fail, rather than see tables that are not yet refreshed.
             add("drop the view", f"DROP VIEW IF EXISTS {sql_name(name)}", Phase.PREPARE)
         if rebuild and not self._has_schema(name):  # Even with IF NOT EXISTS, this takes a right that we may lack.

@@ -8,7 +8,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from bridge.catalogs.catalog import Ownership, RecordedEntry, not_ours
+from bridge.catalogs.catalog import CatalogTable, Ownership, not_ours
 from bridge.catalogs.snowflake.session import Row
 from bridge.config.parsers import Name
 from bridge.engines.profiles import SNOWFLAKE
@@ -35,9 +35,9 @@ class Objects:
         self._rows = {each: row for each, row in rows.items() if row is not None}
         self.kinds = {each: kinds[each] for each in self._rows}
         """Of those that exist."""
-        self.is_whole = len(self.kinds) == len(kinds)
+        self.all_exist = len(self.kinds) == len(kinds)
 
-        is_commented = self.is_whole and self.format == "symlink" and OWNER not in self._mark(name)
+        is_commented = self.all_exist and self.format == "symlink" and OWNER not in self._mark(name)
         self.persons_comment = str(self._rows[name].get("comment") or "") if is_commented else None
         self._holder = name.suffixed("data_stage") if is_commented else name
         self.record = self._mark(self._holder)
@@ -51,14 +51,14 @@ class Objects:
                 remedy = "Pass --adopt to take it over." if owner else "Drop it, or choose another name."
                 raise not_ours(each, owner, remedy)
 
-    def recorded(self) -> RecordedEntry | None:
+    def recorded(self) -> CatalogTable | None:
         stage = self.name.suffixed("data_stage")
         mark = self.record or self._mark(stage)
         if OWNER not in mark:
             return None
         integration = self._rows.get(stage, {}).get("storage_integration")
         options = {"storage_integration": integration} if integration else {}
-        return RecordedEntry(
+        return CatalogTable(
             output=str(mark[OWNER]),
             format=self.format,
             version=mark["version"] if isinstance(mark.get("version"), int) else None,

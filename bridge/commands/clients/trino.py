@@ -7,7 +7,7 @@ from bridge.commands.clients.client import QueryClient, Row, as_text
 from bridge.config.parsers import Name
 from bridge.engines.quoting import lower_quoted
 from bridge.errors import CatalogError, UsageError, extra
-from bridge.threads import MUTE_AFTER, waiting_for
+from bridge.threads import READ_TIMEOUT, waiting_for
 
 
 class TrinoClient(QueryClient):
@@ -38,7 +38,7 @@ class TrinoClient(QueryClient):
                 http_headers={"X-Presto-User": user, "X-Presto-Time-Zone": "UTC"},
                 timezone="UTC",
                 legacy_primitive_types=True,
-                request_timeout=MUTE_AFTER,
+                request_timeout=READ_TIMEOUT,
                 max_attempts=2,
             )
             with connection, waiting_for(f"the engine at {address.hostname}"):

@@ -51,13 +51,18 @@ def _columns(title: str, values: dict[str, tuple[str, Any]], *features: str, **s
     return Case(title=title, write=write, selected=_selected(**types), rows=rows)
 
 
-def _nested(title: str, kind: Any, value: Any, selected: Sequence[Value], expected: Sequence[Any]) -> Case:
+def _nested(title: str, kind: Any, value: Any, selected: Sequence[Value], as_bridge_error: Sequence[Any]) -> Case:
     def write(table: Writer) -> Iterator[None]:
         table.define([field("id", "long"), field("x", kind)])
         table.add([[1, value], [2, None]])
         yield
 
-    return Case(title=title, write=write, selected=[ID, *selected], rows=[[1, *expected], [2, *[None] * len(expected)]])
+    return Case(
+        title=title,
+        write=write,
+        selected=[ID, *selected],
+        rows=[[1, *as_bridge_error], [2, *[None] * len(as_bridge_error)]],
+    )
 
 
 def _partitions(title: str, kind: str, filter: str, values: dict[str | None, Any]) -> Case:

@@ -137,11 +137,11 @@ def _expression(value: Value, client: QueryClient) -> str | None:
 
 
 def _difference(
-    selected: Sequence[Value], expected: Sequence[Sequence[Any]], rows: Sequence[Sequence[str | None]]
+    selected: Sequence[Value], as_bridge_error: Sequence[Sequence[Any]], rows: Sequence[Sequence[str | None]]
 ) -> str:
     """Empty if there is none."""
     found = Counter(tuple(_parse(value.type, text) for value, text in zip(selected, row, strict=True)) for row in rows)
-    wanted = Counter(map(tuple, expected))
+    wanted = Counter(map(tuple, as_bridge_error))
     if found == wanted:
         return ""
     missing, extra = (

@@ -54,7 +54,7 @@ def full_status(options: Options) -> Status:
         warnings += [Notice(code="catalog_behind", text=f"The registered table {name} is behind.") for name in behind]
     if published:
         warnings += _vacuum_risk(publication.table, listing, published)
-    return (status.troubled(refused) if refused else status).warned(warnings)
+    return (status.with_error(refused) if refused else status).warned(warnings)
 
 
 def _drift(plan: Plan, published: PublishedVersion | None) -> list[Notice]:

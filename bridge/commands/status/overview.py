@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from bridge.catalogs.catalog import RecordedEntry
+from bridge.catalogs.catalog import CatalogTable
 from bridge.commands.context import open_context
 from bridge.commands.orphans import Survey
 from bridge.commands.status.full import full_status
@@ -16,7 +16,7 @@ from bridge.config.options import Options
 from bridge.config.outputs import combine
 from bridge.config.parsers import Name
 from bridge.delta.log_segment import list_log, list_whole_log
-from bridge.errors import BridgeError, Notice, expected
+from bridge.errors import BridgeError, Notice, as_bridge_error
 from bridge.formats.registry import open_publication
 from bridge.publication.publication import Publication
 from bridge.publication.state import State
@@ -35,18 +35,18 @@ def overview(lake: Lake, survey: Survey, *, full: bool) -> list[Status]:
         try:
             return full_status(options) if full else quick_status(options, survey.entries.get(options.catalog_address))
         except Exception as error:
-            return Status.of(options, "failed").troubled(expected(error))
+            return Status.of(options, "failed").with_error(as_bridge_error(error))
 
     rows = each(look, tables, 1 if full else _TABLES_AT_A_TIME)
     rows += [
         Status.of(orphan.options, "orphan", f"{orphan.cause}. `prune` drops the entry.") for orphan in orphans.values()
     ]
     for place, error in (*lake.failures, *lake.empty_prefixes):
-        rows.append(Status(table=str(place), state="failed").troubled(error))
+        rows.append(Status(table=str(place), state="failed").with_error(error))
     return sorted(rows, key=lambda row: (WORST_FIRST.index(row.state), -(row.lag_seconds or 0), row.name or row.table))
 
 
-def quick_status(options: Options, entries: Mapping[Name, RecordedEntry] | None = None) -> Status:
+def quick_status(options: Options, entries: Mapping[Name, CatalogTable] | None = None) -> Status:
     """`entries` are ours in its catalog, if that has been listed."""
     publication, _, state = open_publication(options)
     published = state.published
@@ -69,17 +69,20 @@ def quick_status(options: Options, entries: Mapping[Name, RecordedEntry] | None 
             plan = make_plan(context, context.state, None, to_report=True)
             context.check_other_names(plan)
     except BridgeError as error:
-        status = status.troubled(error)
+        status = status.with_error(error)
         text = f"A sync would be refused: {status.cause}"
         return status.warned([Notice(code="refused", text=text)] if status.state == "refused" else [])
     return judged_by_plan(status, plan, context.state)
 
 
-def _is_settled(publication: Publication, state: State, recorded: RecordedEntry | None) -> bool:
+def _is_settled(publication: Publication, state: State, recorded: CatalogTable | None) -> bool:
     """Whether the options and the catalog are as the published version has them."""
     published, options = state.published, publication.options
     assert published
-    if why_full(structs.replace(publication, options=structs.replace(options, version=None)).recall(published), state):
+    if why_full(
+        structs.replace(publication, options=structs.replace(options, version=None)).with_remembered_options(published),
+        state,
+    ):
         return False
     if not options.catalog:
         return not any(registration.behind for registration in published.registrations)

@@ -75,7 +75,7 @@ class Status:
         name = str(options.name) if options.name else None
         return cls(table=str(options.table), name=name, format=options.target[1], state=state, cause=cause)
 
-    def troubled(self, error: BridgeError) -> "Status":
+    def with_error(self, error: BridgeError) -> "Status":
         state: Condition = "refused" if isinstance(error, Refused) else "failed"
         return replace(self, state=state, cause=f"{error.cause} {error.remedy}".strip(), code=error.code)
 

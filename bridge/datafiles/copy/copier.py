@@ -10,11 +10,11 @@ import pyarrow.parquet as pq
 
 from bridge.config.options import Options
 from bridge.datafiles.copy.batches import read_batches
-from bridge.datafiles.copy.schema_adapter import Conformer, arrow_type
+from bridge.datafiles.copy.schema_adapter import SchemaAdapter, arrow_type
 from bridge.datafiles.parquet import calendars
 from bridge.datafiles.parquet.footer import Footer
 from bridge.datafiles.parquet.reader import DataFileReader, open_data_file
-from bridge.datafiles.readers import RewriteTask
+from bridge.datafiles.readers import CopyTask
 from bridge.delta.deletion_vectors import deleted_rows
 from bridge.delta.paths import resolve_path
 from bridge.errors import RESTORE, BridgeError, LogError, Malformed, extra
@@ -23,7 +23,7 @@ from bridge.storage.registry import open_store
 from bridge.threads import CORES, each, waiting_for
 
 
-def make_copies(tasks: Sequence[RewriteTask], options: Options, done: Callable[[], None]) -> None:
+def make_copies(tasks: Sequence[CopyTask], options: Options, done: Callable[[], None]) -> None:
     make = partial(
         make_copy,
         table=options.table,
@@ -35,7 +35,7 @@ def make_copies(tasks: Sequence[RewriteTask], options: Options, done: Callable[[
         _on_cluster(make, tasks, options.scheduler, done)
     else:
 
-        def make_here(task: RewriteTask) -> None:
+        def make_here(task: CopyTask) -> None:
             make(task)
             done()
 
@@ -43,7 +43,7 @@ def make_copies(tasks: Sequence[RewriteTask], options: Options, done: Callable[[
 
 
 def make_copy(
-    task: RewriteTask,
+    task: CopyTask,
     table: Location,
     output: Location,
     storage_options: Mapping[str, Any],
@@ -65,13 +65,13 @@ def make_copy(
                 RESTORE,
                 code="deletion_vector_damaged",
             )
-        conformer = None
+        adapter = None
         if task.schema:
-            conformer = Conformer(task.schema, reader.arrow_schema, _rebaser(reader.footer) if task.rebase else None)
+            adapter = SchemaAdapter(task.schema, reader.arrow_schema, _rebaser(reader.footer) if task.rebase else None)
         try:
-            with _writer(sink, conformer.schema if conformer else reader.arrow_schema) as writer:
+            with _writer(sink, adapter.schema if adapter else reader.arrow_schema) as writer:
                 for batch in _live_batches(reader, deleted):
-                    writer.write_batch(conformer.conform(batch) if conformer else batch)
+                    writer.write_batch(adapter.adapt(batch) if adapter else batch)
         except pa.ArrowException as error:  # A value that its column's type cannot hold.
             raise Malformed(str(error).partition("\n")[0]) from error
 
@@ -120,7 +120,7 @@ def _rebaser(footer: Footer) -> Callable[[str, int, Any], Any]:
 
 
 def _on_cluster(
-    make: Callable[[RewriteTask], None], tasks: Sequence[RewriteTask], address: str, done: Callable[[], None]
+    make: Callable[[CopyTask], None], tasks: Sequence[CopyTask], address: str, done: Callable[[], None]
 ) -> None:
     with extra("dask"):
         from distributed import Client, KilledWorker, as_completed

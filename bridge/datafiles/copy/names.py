@@ -54,7 +54,7 @@ def list_copies(output: Store, copies: str = COPIES) -> dict[str, int]:
     return {entry.key: entry.size for entry in output.walk(copies) if ours.fullmatch(entry.key)}
 
 
-def describe_conformed_columns(schema: Any, source_positions: Sequence[int], *, rebased: bool) -> str:
+def describe_adapted_columns(schema: Any, source_positions: Sequence[int], *, rebased: bool) -> str:
     """A copy's Arrow schema, and where its columns come from: two that swap names leave the schema as it was."""
     columns = _pairs((column.name, _quoted(_arrow_type(column.type))) for column in schema)
     return columns + "".join(f"{position}," for position in source_positions) + ("rebased" if rebased else "")

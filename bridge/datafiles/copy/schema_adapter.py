@@ -19,7 +19,7 @@ _TYPES = {
 }  # fmt: skip
 
 
-class Conformer:
+class SchemaAdapter:
     """Turns one file's batches into the table's shape. Columns that the file lacks stay absent: engines read NULL.
 
     The columns are matched once. `correct` is given each primitive column's Delta type, its position in the file
@@ -38,13 +38,13 @@ class Conformer:
             raise Malformed("the table maps columns by id, and the file has no ids")
         self._columns = self._match_fields(read_schema.fields, list(file_schema), 0, top=True)
         try:
-            self.schema = self.conform(pa.RecordBatch.from_pylist([], file_schema)).schema
+            self.schema = self.adapt(pa.RecordBatch.from_pylist([], file_schema)).schema
         except pa.ArrowException as error:
             raise Malformed(str(error)) from error
         if read_schema.ids is not None:
             self.schema = pa.schema(_with_ids(self.schema, read_schema.fields, (), read_schema.ids))
 
-    def conform(self, batch: Any) -> Any:
+    def adapt(self, batch: Any) -> Any:
         arrays, names = self._columns(batch.columns, len(batch))
         return pa.record_batch(arrays, names=names)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from bridge.datafiles.readers import RewriteTask
+from bridge.datafiles.readers import CopyTask
 from bridge.publication.plan import Phase, Runner, Step
 from bridge.publication.publication import Publication
 from bridge.storage.store import Conflict, NoSuchFile, Store
@@ -19,10 +19,10 @@ def sizes_of(store: Store, folder: str, keys: Collection[str]) -> dict[str, int]
     return {entry.key: entry.size for entry in entries if entry and entry.key in wanted}
 
 
-def whole_files(store: Store, sizes: Mapping[str, int]) -> dict[str, int]:
+def complete_files(store: Store, sizes: Mapping[str, int]) -> dict[str, int]:
     """Without those that are empty or cut short, and so lack the four bytes that end every Parquet file."""
 
-    def is_whole(key: str) -> bool:
+    def is_complete(key: str) -> bool:
         if sizes[key] <= 2 * len(_PARQUET_MAGIC):
             return False
         try:
@@ -32,7 +32,11 @@ def whole_files(store: Store, sizes: Mapping[str, int]) -> dict[str, int]:
         except NoSuchFile:
             return False
 
-    return {key: sizes[key] for key, whole in zip(sizes, each(is_whole, sizes, store.workers), strict=True) if whole}
+    return {
+        key: sizes[key]
+        for key, complete in zip(sizes, each(is_complete, sizes, store.workers), strict=True)
+        if complete
+    }
 
 
 def reuse_steps(store: Store, folder: str, keys: Collection[str]) -> list[Step]:
@@ -45,14 +49,14 @@ def reuse_steps(store: Store, folder: str, keys: Collection[str]) -> list[Step]:
     return [Step(phase=Phase.PREPARE, action="upkeep", changes=(), run=check, drift=False)] if keys else []
 
 
-def reusable_copies(publication: Publication, folder: str, tasks: Sequence[RewriteTask]) -> dict[str, int]:
+def reusable_copies(publication: Publication, folder: str, tasks: Sequence[CopyTask]) -> dict[str, int]:
     """The sizes of those that exist and are whole."""
     store = publication.output
-    return whole_files(store, sizes_of(store, folder, {task.key for task in tasks}))
+    return complete_files(store, sizes_of(store, folder, {task.key for task in tasks}))
 
 
 def copy_steps(
-    publication: Publication, folder: str, tasks: Sequence[RewriteTask], reusable: Collection[str]
+    publication: Publication, folder: str, tasks: Sequence[CopyTask], reusable: Collection[str]
 ) -> list[Step]:
     by_key = {task.key: task for task in tasks}
     missing = [by_key[key] for key in sorted(by_key) if key not in reusable]

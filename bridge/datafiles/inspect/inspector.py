@@ -8,7 +8,7 @@ from functools import partial
 from msgspec import Struct, structs
 from msgspec.structs import replace
 
-from bridge.datafiles.copy.names import describe_conformed_columns, describe_field_ids
+from bridge.datafiles.copy.names import describe_adapted_columns, describe_field_ids
 from bridge.datafiles.inspect.columns import fields_in
 from bridge.datafiles.inspect.traits import TraitFinder
 from bridge.datafiles.parquet.reader import DataFileReader, open_data_file
@@ -42,7 +42,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     warnings: tuple[Notice, ...] = ()
     corrected: DataFile | None = None
     """For engines that go by ids, and trust the size and the rows that they are told: the file, if the log is wrong."""
-    other_fields: tuple[tuple[FieldPath, int | None], ...] = ()
+    extra_fields: tuple[tuple[FieldPath, int | None], ...] = ()
     """For those engines too: the file's fields that may be missing from the name mapping, with their ids."""
 
 
@@ -105,17 +105,17 @@ class Inspector:
         if misread and not self._publication.options.rewrite and not self._matches_columns:
             return Finding(fault=misread, misread=True)
 
-        from bridge.datafiles.copy.schema_adapter import Conformer
+        from bridge.datafiles.copy.schema_adapter import SchemaAdapter
 
-        conformer = Conformer(self._schema, reader.arrow_schema)
+        adapter = SchemaAdapter(self._schema, reader.arrow_schema)
         fault = misread
-        if self._matches_columns and (conformer.renames or conformer.casts):
-            fault = "hold columns under other names" if conformer.renames else "hold a narrower type"
+        if self._matches_columns and (adapter.renames or adapter.casts):
+            fault = "hold columns under other names" if adapter.renames else "hold a narrower type"
             fault += " than the table, so engines would misread them"
         rebase = Trait.LEGACY_CALENDAR in traits
-        columns = describe_conformed_columns(conformer.schema, conformer.sources, rebased=rebase) if fault else ""
+        columns = describe_adapted_columns(adapter.schema, adapter.sources, rebased=rebase) if fault else ""
         if self._schema.ids is not None:
-            columns += describe_field_ids(conformer.schema)
+            columns += describe_field_ids(adapter.schema)
         return Finding(fault=fault, columns=columns, rebase=rebase, misread=bool(misread), warnings=tuple(warnings))
 
     def _statistics_of(self, file: DataFile, paths: set[str]) -> FileStatistics:
@@ -136,5 +136,5 @@ def _with_facts(finding: Finding, file: DataFile, reader: DataFileReader, known:
         finding,
         misread=finding.misread or is_wrong,
         corrected=corrected if is_wrong else None,
-        other_fields=tuple((path, number) for path, number in fields_in(reader.footer.root) if path not in known),
+        extra_fields=tuple((path, number) for path, number in fields_in(reader.footer.root) if path not in known),
     )

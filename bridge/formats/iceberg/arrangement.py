@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from bridge.datafiles.resolver import ServedFile
 from bridge.delta.file_batch import ArrowArray
-from bridge.formats.iceberg.derived_files import SideFiles
-from bridge.formats.iceberg.entries import Entries, urls_of
-from bridge.formats.iceberg.manifests import Draft, Segment
+from bridge.formats.iceberg.derived_files import DerivedFiles
+from bridge.formats.iceberg.entries import ManifestEntries, urls_of
+from bridge.formats.iceberg.manifests import Draft, ManifestPair
 
 MOST_FILES = 4096
 """In a segment. Taking a file out of one then takes a few milliseconds."""
@@ -20,7 +20,7 @@ MOST_OVERLAP = 64
 _FAN_IN = 8
 
 
-def drafts_of_entries(entries: Entries, order: ArrowArray, sources: Sequence[Segment] = ()) -> list[Draft]:
+def drafts_of_entries(entries: ManifestEntries, order: ArrowArray, sources: Sequence[ManifestPair] = ()) -> list[Draft]:
     """`order` has the rows that are wanted, by URL. `entries` should be in one chunk."""
     return [
         Draft(files=end - start, entries=partial(entries.take, order[start:end]), sources=sources)
@@ -28,36 +28,36 @@ def drafts_of_entries(entries: Entries, order: ArrowArray, sources: Sequence[Seg
     ]
 
 
-def drafts_of_files(files: Sequence[ServedFile], side_files: SideFiles) -> list[Draft]:
+def drafts_of_files(files: Sequence[ServedFile], derived_files: DerivedFiles) -> list[Draft]:
     ordered = sorted(files, key=lambda file: file.url)
     return [
-        Draft(files=end - start, entries=partial(side_files.encode, ordered[start:end]))
+        Draft(files=end - start, entries=partial(derived_files.encode, ordered[start:end]))
         for start, end in _even_parts(len(ordered))
     ]
 
 
 def merge_small(
-    segments: Sequence[Segment], read: Callable[[Sequence[Segment]], list[Entries]]
-) -> tuple[list[Segment], list[Draft]]:
+    pairs: Sequence[ManifestPair], read: Callable[[Sequence[ManifestPair]], list[ManifestEntries]]
+) -> tuple[list[ManifestPair], list[Draft]]:
     """The segments that stay, and merges of the others: eight of about one size make one of the next size.
 
     So a file is rewritten at most four times before its segment is full.
     """
-    by_size: dict[int, list[Segment]] = {}
-    for segment in segments:
-        if segment.data.files < MOST_FILES // 2:
-            by_size.setdefault((segment.data.files.bit_length() - 1) // 3, []).append(segment)
+    by_size: dict[int, list[ManifestPair]] = {}
+    for pair in pairs:
+        if pair.data.files < MOST_FILES // 2:
+            by_size.setdefault((pair.data.files.bit_length() - 1) // 3, []).append(pair)
     merged, drafts = set(), []
     for group in by_size.values():
         if len(group) >= _FAN_IN:
             entries = pa.concat_tables(read(group)).combine_chunks()
             drafts += drafts_of_entries(entries, pc.sort_indices(urls_of(entries)), group)
-            merged |= {segment.data.name for segment in group}
-    return [segment for segment in segments if segment.data.name not in merged], drafts
+            merged |= {pair.data.name for pair in group}
+    return [pair for pair in pairs if pair.data.name not in merged], drafts
 
 
-def overlap(segments: Sequence[Segment]) -> int:
-    edges = sorted([*((segment.first, -1) for segment in segments), *((segment.last, 1) for segment in segments)])
+def overlap(pairs: Sequence[ManifestPair]) -> int:
+    edges = sorted([*((pair.first, -1) for pair in pairs), *((pair.last, 1) for pair in pairs)])
     return -min(accumulate(step for _, step in edges), default=0)
 
 

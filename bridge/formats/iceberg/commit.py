@@ -9,7 +9,7 @@ from bridge.engines.relation import metadata_file
 from bridge.errors import Notice
 from bridge.formats.iceberg.layout import METADATA, VERSION_HINT, manifest_list_name
 from bridge.formats.iceberg.manifest_list import LIST_CHECKSUM, encode_manifest_list
-from bridge.formats.iceberg.manifests import Draft, Segment, SegmentWriter
+from bridge.formats.iceberg.manifests import Draft, ManifestPair, ManifestWriter
 from bridge.formats.iceberg.metadata import (
     DELTA_VERSION,
     FINGERPRINT,
@@ -36,7 +36,7 @@ def snapshot_steps(
     latest: Metadata | None,
     number: int,
     *,
-    kept: Sequence[Segment],
+    kept: Sequence[ManifestPair],
     drafts: Sequence[Draft],
     only_adds: bool,
 ) -> list[Step]:
@@ -44,11 +44,11 @@ def snapshot_steps(
     store, position = table.publication.output, table.update.position
     snapshot_id = int.from_bytes(os.urandom(8)) >> 2
     sequence = latest.document["last-sequence-number"] + 1 if latest else 1
-    segments = list(kept)
+    pairs = list(kept)
 
     def write_manifests(runner: Runner) -> None:
         done = runner.progress("Writing", len(drafts))
-        writer = SegmentWriter(
+        writer = ManifestWriter(
             store,
             table.partitions,
             schema=revision.schema,
@@ -57,13 +57,13 @@ def snapshot_steps(
             sequence=sequence,
         )
 
-        def write(index: int) -> Segment:
+        def write(index: int) -> ManifestPair:
             runner.guard()
-            segment = writer.write(index, drafts[index])
+            pair = writer.write(index, drafts[index])
             done()
-            return segment
+            return pair
 
-        segments[len(kept) :] = each(write, range(len(drafts)), min(store.workers, 4 * CORES))
+        pairs[len(kept) :] = each(write, range(len(drafts)), min(store.workers, 4 * CORES))
 
     def document(runner: Runner) -> Json:
         now, name = time_after(latest), manifest_list_name(snapshot_id)
@@ -76,7 +76,7 @@ def snapshot_steps(
             "schema-id": revision.schema["schema-id"],
         }
         content = encode_manifest_list(
-            segments,
+            pairs,
             table.partitions.columns,
             folder_url=f"{revision.location}/metadata",
             spec_id=revision.spec["spec-id"],
@@ -86,7 +86,7 @@ def snapshot_steps(
         runner.guard()
         summary = {
             "operation": "append" if only_adds else "overwrite",
-            **_totals(segments),
+            **_totals(pairs),
             DELTA_VERSION: position.version,
             FINGERPRINT: position.fingerprint,
             SPEC_ID: revision.spec["spec-id"],
@@ -147,12 +147,12 @@ def time_after(latest: Metadata | None) -> int:
     return max(int(time.time() * 1000), latest.document["last-updated-ms"] + 1 if latest else 0)
 
 
-def _totals(segments: Sequence[Segment]) -> dict[str, int]:
-    deletes = [segment.deletes for segment in segments if segment.deletes]
+def _totals(pairs: Sequence[ManifestPair]) -> dict[str, int]:
+    deletes = [pair.deletes for pair in pairs if pair.deletes]
     return {
-        "total-data-files": sum(segment.data.files for segment in segments),
-        "total-records": sum(segment.data.rows for segment in segments),
-        "total-files-size": sum(file.total_size for segment in segments for file in segment.manifests),
+        "total-data-files": sum(pair.data.files for pair in pairs),
+        "total-records": sum(pair.data.rows for pair in pairs),
+        "total-files-size": sum(file.total_size for pair in pairs for file in pair.manifests),
         "total-delete-files": sum(file.files for file in deletes),
         "total-position-deletes": sum(file.rows for file in deletes),
         "total-equality-deletes": 0,

@@ -7,14 +7,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec import structs
 
-from bridge.datafiles.copy.steps import copy_steps, reusable_copies, reuse_steps, sizes_of, whole_files
+from bridge.datafiles.copy.steps import complete_files, copy_steps, reusable_copies, reuse_steps, sizes_of
 from bridge.datafiles.resolver import ServedFile
 from bridge.delta.actions import DataFile
 from bridge.delta.deletion_vectors import deleted_rows
 from bridge.delta.file_batch import FileBatch
 from bridge.delta.statistics import FileStatistics
 from bridge.errors import RESTORE, LogError
-from bridge.formats.iceberg.entries import ENTRIES, FILE_PATH_ID, POSITION_ID, DeleteFile, Entries
+from bridge.formats.iceberg.entries import ENTRIES, FILE_PATH_ID, POSITION_ID, DeleteFile, ManifestEntries
 from bridge.formats.iceberg.layout import COPIES, DELETES, delete_file_key
 from bridge.formats.iceberg.table import IcebergTable
 from bridge.publication.plan import Phase, Runner, Step
@@ -29,7 +29,7 @@ _SCHEMA = pa.schema(
 )
 
 
-class SideFiles:
+class DerivedFiles:
     def __init__(self, table: IcebergTable, served: Sequence[ServedFile], recorded: Mapping[str, int]) -> None:
         """`recorded` has the sizes that manifests give to delete files, by URL. One of that size need not be opened."""
         self._table, self._store = table, table.publication.output
@@ -41,7 +41,7 @@ class SideFiles:
         self._reused_copies = reusable_copies(table.publication, COPIES, self._tasks)
         existing = sizes_of(self._store, DELETES, self._deletes)
         known = {key: size for key, size in existing.items() if recorded.get(self._url(key)) == size}
-        self._reused_deletes = known | whole_files(
+        self._reused_deletes = known | complete_files(
             self._store, {k: existing[k] for k in existing.keys() - known.keys()}
         )
         self._sizes = self._reused_copies | self._reused_deletes
@@ -51,7 +51,7 @@ class SideFiles:
         key = file.copy.key if file.copy else _delete_key(file)
         return key is None or key in self._sizes
 
-    def encode(self, files: Sequence[ServedFile]) -> Entries:
+    def encode(self, files: Sequence[ServedFile]) -> ManifestEntries:
         """Once their side files exist."""
         if not files:
             return ENTRIES.empty_table()
@@ -96,7 +96,7 @@ class SideFiles:
         return steps
 
     def _url(self, key: str) -> str:
-        return self._table.rewriter.url_of_copy(key)
+        return self._table.resolver.url_of_copy(key)
 
 
 def _delete_key(file: ServedFile) -> str | None:

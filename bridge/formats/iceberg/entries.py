@@ -20,7 +20,7 @@ from bridge.formats.iceberg import avro
 from bridge.formats.iceberg.bounds import encode_bounds, type_in_log
 from bridge.formats.iceberg.partitions import Partitions
 
-Entries = Any
+ManifestEntries = Any
 """An Arrow table of `ENTRIES`."""
 
 RECORD = pa.struct(
@@ -100,7 +100,7 @@ class EntryEncoder:
         *,
         rows_left_out: Sequence[int] | None = None,
         delete_files: Sequence[DeleteFile | None] | None = None,
-    ) -> Entries:
+    ) -> ManifestEntries:
         """`rows_left_out` are those of each file that the copy at its URL lacks."""
         codes = batch.partition_codes.unique()
         numbers = pa.array([self._partitions.number_of(batch.partitions[c]) for c in codes.to_pylist()], pa.int32())
@@ -166,7 +166,7 @@ class EntryEncoder:
         is_unknown = pc.or_(rows.is_null(), sizes.is_null())
         if not is_unknown.true_count:
             return rows, sizes
-        measured = zip(*self._measure(batch.set_aside(is_unknown)[1]), strict=True)
+        measured = zip(*self._measure(batch.split(is_unknown)[1]), strict=True)
         real_rows, real_sizes = (pc.replace_with_mask(rows, is_unknown, pa.array(m, pa.int64())) for m in measured)
         return real_rows, pc.coalesce(sizes, real_sizes)
 
@@ -180,7 +180,7 @@ class EntryEncoder:
         return {"url": deletes.url.encode(), "tail": tail, "rows": file.deleted_rows, "size": deletes.size}
 
 
-def urls_of(entries: Entries) -> ArrowArray:
+def urls_of(entries: ManifestEntries) -> ArrowArray:
     return pc.struct_field(entries["data"], "url")
 
 

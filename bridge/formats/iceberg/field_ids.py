@@ -48,7 +48,7 @@ class FieldIds:
         for path, _, _ in every_field:
             self._spellings.setdefault(lowered(path), set()).add(path[-1])
 
-    def add_strays(self, found: Mapping[FieldPath, int | None]) -> None:
+    def add_extra_fields(self, found: Mapping[FieldPath, int | None]) -> None:
         """Fields that data files hold beside the table's, or spell another way, with the ids that they carry."""
         for path, number in sorted(found.items()):
             if lowered(path) not in self.by_path:

@@ -12,7 +12,7 @@ from bridge.publication.state import PublishedVersion, State
 from bridge.storage.store import ICEBERG_FOLDER, Store
 
 if TYPE_CHECKING:
-    from bridge.catalogs.catalog import CatalogEntry
+    from bridge.catalogs.catalog import TableDefinition
 
 _DENY_DELETES = Notice(
     code="deny_deletes",
@@ -52,10 +52,10 @@ class IcebergFormat:
             raise NeedsSnapshot("the metadata was deleted by someone else")
         return Plan(publication=publication, update=update, published=before)
 
-    def catalog_entry(
+    def table_definition(
         self, publication: Publication, published: PublishedVersion, base: PublishedVersion | None
-    ) -> "CatalogEntry":
-        from bridge.catalogs.catalog import IcebergEntry
+    ) -> "TableDefinition":
+        from bridge.catalogs.catalog import IcebergDefinition
         from bridge.engines.columns import served_columns
         from bridge.engines.relation import IcebergRelation
 
@@ -71,7 +71,7 @@ class IcebergFormat:
             engines=options.engine,
         )
         is_new = all(registration.name != str(options.name) for registration in published.registrations)
-        return IcebergEntry(relation=relation, warnings=(_DENY_DELETES,) if is_new else ())
+        return IcebergDefinition(relation=relation, warnings=(_DENY_DELETES,) if is_new else ())
 
     def metadata_location(self, publication: Publication, published: PublishedVersion) -> str:
         return publication.url(

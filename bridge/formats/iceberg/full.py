@@ -27,15 +27,15 @@ from bridge.formats.iceberg.commit import (
     time_after,
     trimming_steps,
 )
-from bridge.formats.iceberg.derived_files import SideFiles
-from bridge.formats.iceberg.entries import Entries
+from bridge.formats.iceberg.derived_files import DerivedFiles
+from bridge.formats.iceberg.entries import ManifestEntries
 from bridge.formats.iceberg.layout import COPIES, VERSION_HINT
-from bridge.formats.iceberg.manifest_list import read_segments
-from bridge.formats.iceberg.manifests import DamagedMetadata, Segment, read_segment
+from bridge.formats.iceberg.manifest_list import read_manifest_list
+from bridge.formats.iceberg.manifests import DamagedMetadata, ManifestPair, read_entries
 from bridge.formats.iceberg.metadata import DELTA_VERSION, FINGERPRINT, Metadata, find_latest, list_metadata
 from bridge.formats.iceberg.revision import Revision, retained, table_uuid
 from bridge.formats.iceberg.table import IcebergTable
-from bridge.formats.iceberg.url_ranges import Stretches
+from bridge.formats.iceberg.url_ranges import UrlRanges
 from bridge.publication.plan import Step
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion, retire
@@ -55,31 +55,31 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
         runs, served = _encode_plain_files(table, snapshot)
         warnings = table.finish()
         held, held_entries = _read_current(store, revision, previous)
-        side_files = SideFiles(table, served, _sizes_of_delete_files(held_entries))
-        pending = [file for file in served if not side_files.exist_for(file)]
-        runs.append(side_files.encode(sorted(filter(side_files.exist_for, served), key=lambda file: file.url)))
-        stretches = Stretches(runs, held_entries)
+        derived_files = DerivedFiles(table, served, _sizes_of_delete_files(held_entries))
+        pending = [file for file in served if not derived_files.exist_for(file)]
+        runs.append(derived_files.encode(sorted(filter(derived_files.exist_for, served), key=lambda file: file.url)))
+        url_ranges = UrlRanges(runs, held_entries)
         del held_entries
 
-    right = [number for number in range(len(held)) if number not in stretches.wrong_segments]
+    right = [number for number in range(len(held)) if number not in url_ranges.wrong_pairs]
     if overlap([held[number] for number in right]) > MOST_OVERLAP:
         right = []
     kept = [held[number] for number in right]
     recorded = number_of_metadata_file(before.format_state["metadata_file"]) if before else None
     highest = max([*numbers, recorded or 0])  # A name is never used twice, since engines cache files by it.
-    same_files = stretches.segments_have_same_files
+    same_files = url_ranges.pairs_have_same_files
     if previous and _is_of_another_log(previous, snapshot, publication, same_files=same_files):
         revision.drop_snapshots("they are from another log")
     fault = _fault(snapshot, revision, previous, highest, same_files=same_files)
-    side_steps = side_files.steps()
-    drafts = [*stretches.drafts(right), *drafts_of_files(pending, side_files)]
+    derived_steps = derived_files.steps()
+    drafts = [*url_ranges.drafts(right), *drafts_of_files(pending, derived_files)]
     steps: list[Step] = []
-    if fault or pending or (publication.tidies and (drafts or len(kept) < len(held))):
+    if fault or pending or (publication.allows_maintenance and (drafts or len(kept) < len(held))):
         only_adds = len(kept) == len(held) and (bool(held) or not revision.snapshots)
-        kept, merged = merge_small(kept, lambda group: [read_segment(store, segment) for segment in group])
+        kept, merged = merge_small(kept, lambda group: [read_entries(store, pair) for pair in group])
         drafts += merged
         steps = snapshot_steps(table, revision, latest, highest + 1, kept=kept, drafts=drafts, only_adds=only_adds)
-    elif previous and publication.tidies:
+    elif previous and publication.allows_maintenance:
         steps = _upkeep_steps(publication, revision, previous)
     number = highest + 1 if steps else highest
     steps += trimming_steps(store, number, before) if steps else []
@@ -88,53 +88,55 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
     published = publication.record(
         snapshot,
         before,
-        format_state={"metadata_file": metadata_file(number), "files": stretches.files + len(pending)},
-        retired=retire(before.retired if before else {}, list_copies(store, COPIES).keys() - side_files.copies),
-        has_misread_files=table.rewriter.found_misread_files,
+        format_state={"metadata_file": metadata_file(number), "files": url_ranges.files + len(pending)},
+        retired=retire(before.retired if before else {}, list_copies(store, COPIES).keys() - derived_files.copies),
+        has_misread_files=table.resolver.found_misread_files,
     )
     return Plan(
         publication=publication,
         update=snapshot,
-        steps=(*side_steps, *steps),
+        steps=(*derived_steps, *steps),
         published=published,
         wrong_partitions={"": fault} if fault else {},
         warnings=(*warnings, *lost_snapshots(revision)),
-        files_by_partition=_files_by_partition(table, stretches.partition_numbers(), pending),
+        files_by_partition=_files_by_partition(table, url_ranges.partition_numbers(), pending),
     )
 
 
-def _encode_plain_files(table: IcebergTable, snapshot: Snapshot) -> tuple[list[Entries], list[ServedFile]]:
+def _encode_plain_files(table: IcebergTable, snapshot: Snapshot) -> tuple[list[ManifestEntries], list[ServedFile]]:
     """Sorted runs of entries for the files that are served as they are, and what becomes of the others."""
     encoded = []
     other_files: list[DataFile] = []
 
     def consume(stream: Iterable[FileBatch]) -> None:
         for batch in stream:
-            plain, others = table.rewriter.screen(batch)
+            plain, others = table.resolver.screen(batch)
             other_files.extend(others)
             if len(plain):
                 plain = plain.take(pc.sort_indices(plain.paths))
-                urls = pc.binary_replace_slice(plain.paths, 0, 0, f"{table.rewriter.table_url}/")
+                urls = pc.binary_replace_slice(plain.paths, 0, 0, f"{table.resolver.table_url}/")
                 encoded.append(table.encoder.encode(plain, urls))
 
     each(consume, snapshot.streams(), CORES)
-    return encoded, table.rewriter.resolve(list({file.path: file for file in other_files}.values()))
+    return encoded, table.resolver.resolve(list({file.path: file for file in other_files}.values()))
 
 
-def _read_current(store: Store, revision: Revision, previous: Metadata | None) -> tuple[list[Segment], list[Entries]]:
+def _read_current(
+    store: Store, revision: Revision, previous: Metadata | None
+) -> tuple[list[ManifestPair], list[ManifestEntries]]:
     """The current snapshot's segments and their entries, if any could be kept."""
     if not (previous and revision.can_keep_manifests):
         return [], []
     try:
-        segments = read_segments(store, previous.snapshot)
-        return segments, each(partial(read_segment, store), segments, min(store.workers, 4 * CORES))
+        pairs = read_manifest_list(store, previous.snapshot)
+        return pairs, each(partial(read_entries, store), pairs, min(store.workers, 4 * CORES))
     except DamagedMetadata as damage:
         revision.drop_snapshots(str(damage))
         return [], []
 
 
-def _sizes_of_delete_files(segments: Sequence[Entries]) -> dict[str, int]:
-    records = [record for entries in segments for record in entries["deletes"].drop_null().to_pylist()]
+def _sizes_of_delete_files(pairs: Sequence[ManifestEntries]) -> dict[str, int]:
+    records = [record for entries in pairs for record in entries["deletes"].drop_null().to_pylist()]
     return {record["url"].decode(): record["size"] for record in records}
 
 

@@ -17,13 +17,13 @@ from bridge.formats.format import Garbage, Plan
 from bridge.formats.iceberg.commit import hint_steps, metadata_step, time_after
 from bridge.formats.iceberg.entries import urls_of
 from bridge.formats.iceberg.layout import COPIES, DELETE_FILE, MANIFEST_OR_LIST, METADATA, VERSION_HINT
-from bridge.formats.iceberg.manifest_list import list_name, read_segments
-from bridge.formats.iceberg.manifests import DamagedMetadata, Segment, read_segment
+from bridge.formats.iceberg.manifest_list import list_name, read_manifest_list
+from bridge.formats.iceberg.manifests import DamagedMetadata, ManifestPair, read_entries
 from bridge.formats.iceberg.metadata import Json, Metadata, find_latest, is_ours, list_metadata, read_metadata
 from bridge.formats.iceberg.revision import retained, with_snapshots
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion
-from bridge.storage.store import ICEBERG_FOLDER, Entry, Store
+from bridge.storage.store import ICEBERG_FOLDER, FileInfo, Store
 from bridge.threads import each
 
 
@@ -57,12 +57,12 @@ def find_garbage(publication: Publication, published: PublishedVersion | None) -
     served = _served_metadata(store, numbers, published)
     copies = list_copies(store, COPIES)
     ours = _manifests_and_delete_files(store) | copies
-    has_side_files = bool(copies) or any(map(DELETE_FILE.fullmatch, ours))
+    has_derived_files = bool(copies) or any(map(DELETE_FILE.fullmatch, ours))
     if numbers and not served:
         return Garbage(files={}, waiting={})  # We cannot tell what is in use.
-    names = _Names(store, has_side_files)
+    names = _Names(store, has_derived_files)
     try:
-        current = names.of([metadata.snapshot for metadata in served[:1]], must_be_whole=True)
+        current = names.of([metadata.snapshot for metadata in served[:1]], must_be_intact=True)
     except DamagedMetadata:
         return Garbage(files={}, waiting={})
     named = current | names.of([snapshot for metadata in served for snapshot in metadata.document["snapshots"]])
@@ -93,7 +93,9 @@ def _manifests_and_delete_files(store: Store) -> dict[str, int]:
     }
 
 
-def _served_metadata(store: Store, numbers: Mapping[int, Entry], published: PublishedVersion | None) -> list[Metadata]:
+def _served_metadata(
+    store: Store, numbers: Mapping[int, FileInfo], published: PublishedVersion | None
+) -> list[Metadata]:
     """The latest, and then any earlier one that the hint or a catalog still points at."""
     latest = find_latest(store, numbers, past_foreign=False)
     if latest is None:
@@ -109,40 +111,40 @@ def _served_metadata(store: Store, numbers: Mapping[int, Entry], published: Publ
 class _Names:
     """The keys of our files that snapshots name. Each list and each manifest is read once."""
 
-    def __init__(self, store: Store, with_side_files: bool) -> None:
-        self._store, self._with_side_files = store, with_side_files
+    def __init__(self, store: Store, with_derived_files: bool) -> None:
+        self._store, self._with_derived_files = store, with_derived_files
         self._seen: set[str] = set()
 
-    def of(self, snapshots: Iterable[Json], *, must_be_whole: bool = False) -> set[str]:
+    def of(self, snapshots: Iterable[Json], *, must_be_intact: bool = False) -> set[str]:
         """Without those that an earlier call has returned."""
 
         def tolerantly(read: Callable[[Any], list[Any]], source: Any) -> list[Any]:
             try:
                 return read(source)
             except DamagedMetadata:
-                if must_be_whole:
+                if must_be_intact:
                     raise
                 return []
 
         lists = {list_name(snapshot): snapshot for snapshot in snapshots if list_name(snapshot) not in self._seen}
-        segments: dict[str, Segment] = {}
+        pairs: dict[str, ManifestPair] = {}
 
         def note(snapshot: Json) -> None:
-            for segment in tolerantly(partial(read_segments, self._store), snapshot):
-                if segment.data.name not in self._seen:
-                    segments[segment.data.name] = segment
+            for pair in tolerantly(partial(read_manifest_list, self._store), snapshot):
+                if pair.data.name not in self._seen:
+                    pairs[pair.data.name] = pair
 
         each(note, lists.values(), self._store.workers)
-        names = [*lists, *(file.name for segment in segments.values() for file in segment.manifests)]
+        names = [*lists, *(file.name for pair in pairs.values() for file in pair.manifests)]
         self._seen.update(names)
         keys = {f"{METADATA}/{name}" for name in names}
-        if self._with_side_files:
-            for found in each(partial(tolerantly, self._side_files), segments.values(), self._store.workers):
+        if self._with_derived_files:
+            for found in each(partial(tolerantly, self._derived_files), pairs.values(), self._store.workers):
                 keys.update(found)
         return keys
 
-    def _side_files(self, segment: Segment) -> list[str]:
-        entries = read_segment(self._store, segment)
+    def _derived_files(self, pair: ManifestPair) -> list[str]:
+        entries = read_entries(self._store, pair)
         urls = urls_of(entries)
         urls = urls.filter(pc.match_substring(urls, f"/{COPIES}/")).to_pylist()
         urls += [record["url"] for record in entries["deletes"].drop_null().to_pylist()]

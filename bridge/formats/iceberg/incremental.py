@@ -14,11 +14,11 @@ from bridge.engines.relation import metadata_file, number_of_metadata_file
 from bridge.formats.format import Plan
 from bridge.formats.iceberg.arrangement import MOST_OVERLAP, drafts_of_entries, drafts_of_files, merge_small, overlap
 from bridge.formats.iceberg.commit import hint_steps, lost_snapshots, snapshot_steps, trimming_steps
-from bridge.formats.iceberg.derived_files import SideFiles
-from bridge.formats.iceberg.entries import Entries, urls_of
+from bridge.formats.iceberg.derived_files import DerivedFiles
+from bridge.formats.iceberg.entries import ManifestEntries, urls_of
 from bridge.formats.iceberg.layout import COPIES, VERSION_HINT, delete_file_key
-from bridge.formats.iceberg.manifest_list import read_segments
-from bridge.formats.iceberg.manifests import DamagedMetadata, Draft, Segment, read_segment
+from bridge.formats.iceberg.manifest_list import read_manifest_list
+from bridge.formats.iceberg.manifests import DamagedMetadata, Draft, ManifestPair, read_entries
 from bridge.formats.iceberg.metadata import FINGERPRINT, ForeignMetadata, Metadata, read_metadata
 from bridge.formats.iceberg.revision import Revision
 from bridge.formats.iceberg.table import IcebergTable
@@ -60,33 +60,33 @@ def _plan(publication: Publication, changes: Changes, before: PublishedVersion) 
     judges_each_file = table.readers.needs_every_footer or publication.opens_every_footer
     if not revision.can_keep_manifests or (revision.is_redefined() and judges_each_file):
         raise NeedsSnapshot("the partitioning, the column mapping or a column's type changed")
-    segments = read_segments(store, previous.snapshot)
-    if overlap(segments) > MOST_OVERLAP:
+    pairs = read_manifest_list(store, previous.snapshot)
+    if overlap(pairs) > MOST_OVERLAP:
         raise NeedsSnapshot("the manifests are due to be sorted anew")
 
-    served = table.rewriter.resolve(list(changes.files()))
+    served = table.resolver.resolve(list(changes.files()))
     warnings = table.finish()
-    side_files = SideFiles(table, served, {})
-    untouched, thinned, dropped_urls = _take_out(table, changes, segments)
+    derived_files = DerivedFiles(table, served, {})
+    untouched, thinned, dropped_urls = _take_out(table, changes, pairs)
     kept, merged = merge_small(untouched, lambda group: _read(table, group))
-    drafts = [*thinned, *merged, *drafts_of_files(served, side_files)]
+    drafts = [*thinned, *merged, *drafts_of_files(served, derived_files)]
 
     number = previous.number + 1
     steps = (
-        *side_files.steps(),
+        *derived_files.steps(),
         *snapshot_steps(table, revision, previous, number, kept=kept, drafts=drafts, only_adds=not dropped_urls),
         *hint_steps(store, hint, number),
         *trimming_steps(store, number, before),
     )
-    output_url = table.rewriter.url_of_copy("")
+    output_url = table.resolver.url_of_copy("")
     dropped_copies = {url.removeprefix(output_url) for url in dropped_urls if url.startswith(output_url + COPIES)}
-    files = sum(segment.data.files for segment in kept) + sum(draft.files for draft in drafts)
+    files = sum(pair.data.files for pair in kept) + sum(draft.files for draft in drafts)
     published = publication.record(
         changes,
         before,
         format_state={"metadata_file": metadata_file(number), "files": files},
-        retired=retire(before.retired, {*before.retired, *dropped_copies} - side_files.copies),
-        has_misread_files=before.has_misread_files or table.rewriter.found_misread_files,
+        retired=retire(before.retired, {*before.retired, *dropped_copies} - derived_files.copies),
+        has_misread_files=before.has_misread_files or table.resolver.found_misread_files,
     )
     warnings += lost_snapshots(revision)
     return Plan(publication=publication, update=changes, steps=steps, published=published, warnings=tuple(warnings))
@@ -100,19 +100,19 @@ def _read_base(publication: Publication, before: PublishedVersion) -> Metadata:
     return metadata
 
 
-def _read(table: IcebergTable, segments: Sequence[Segment]) -> list[Entries]:
+def _read(table: IcebergTable, pairs: Sequence[ManifestPair]) -> list[ManifestEntries]:
     store = table.publication.output
-    return each(lambda segment: read_segment(store, segment), segments, store.workers)
+    return each(lambda pair: read_entries(store, pair), pairs, store.workers)
 
 
 def _take_out(
-    table: IcebergTable, changes: Changes, segments: Sequence[Segment]
-) -> tuple[list[Segment], list[Draft], list[str]]:
+    table: IcebergTable, changes: Changes, pairs: Sequence[ManifestPair]
+) -> tuple[list[ManifestPair], list[Draft], list[str]]:
     """The segments that lose no entry, what is left of the others, and the URLs that they lose."""
-    searches = _searches_by_segment(table, changes, segments)
-    untouched = [segment for position, segment in enumerate(segments) if position not in searches]
+    searches = _searches_by_pair(table, changes, pairs)
+    untouched = [pair for position, pair in enumerate(pairs) if position not in searches]
     drafts, dropped_urls, found = [], [], set()
-    for position, entries in zip(searches, _read(table, [segments[position] for position in searches]), strict=True):
+    for position, entries in zip(searches, _read(table, [pairs[position] for position in searches]), strict=True):
         urls, rows = urls_of(entries).chunk(0), set()
         for search in searches[position]:
             row = bisect_left(urls, search.start.encode(), key=lambda url: url.as_py())
@@ -123,44 +123,42 @@ def _take_out(
             dropped_urls += [urls[row].as_py().decode() for row in rows]
             everything = pa.arange(0, len(urls))
             left = everything.filter(pc.invert(pc.is_in(everything, pa.array(rows))))
-            drafts += drafts_of_entries(entries, left, [segments[position]])
+            drafts += drafts_of_entries(entries, left, [pairs[position]])
         else:
-            untouched.append(segments[position])
+            untouched.append(pairs[position])
     for identity, file in changes.replay.removed.items():
         if identity not in found:
             raise NeedsSnapshot(f"the removed file {file.path!r} could not be found")
     return untouched, drafts, dropped_urls
 
 
-def _searches_by_segment(
-    table: IcebergTable, changes: Changes, segments: Sequence[Segment]
-) -> dict[int, list[_Search]]:
+def _searches_by_pair(table: IcebergTable, changes: Changes, pairs: Sequence[ManifestPair]) -> dict[int, list[_Search]]:
     replay = changes.replay
     removed_paths = {path for path, _ in replay.removed}
     files = [(file, True) for file in replay.removed.values()]
     files += [(file, False) for path, file in replay.ever_added.items() if path not in removed_paths]
     searches = []
     for file, is_removed in files:
-        searches.append(_Search(file=file, is_removed=is_removed, is_copy=False, start=table.rewriter.url_of(file)))
+        searches.append(_Search(file=file, is_removed=is_removed, is_copy=False, start=table.resolver.url_of(file)))
         if table.publication.options.rewrite:
-            start = table.rewriter.url_of_copy(copy_key("", "", file, "", COPIES).rsplit("-", 2)[0])
+            start = table.resolver.url_of_copy(copy_key("", "", file, "", COPIES).rsplit("-", 2)[0])
             searches.append(_Search(file=file, is_removed=is_removed, is_copy=True, start=start))
     searches.sort(key=lambda search: search.start)
 
     starts = [search.start for search in searches]
     candidates: list[list[int]] = [[] for _ in searches]
-    for position, segment in enumerate(segments):
-        first = bisect_left(starts, segment.first)
-        if first and segment.first.startswith(starts[first - 1]):
+    for position, pair in enumerate(pairs):
+        first = bisect_left(starts, pair.first)
+        if first and pair.first.startswith(starts[first - 1]):
             first -= 1
-        for index in range(first, bisect_left(starts, segment.last + "\0")):
+        for index in range(first, bisect_left(starts, pair.last + "\0")):
             candidates[index].append(position)
-    by_segment: dict[int, list[_Search]] = {}
+    by_pair: dict[int, list[_Search]] = {}
     for search, positions in zip(searches, candidates, strict=True):
         is_new = not search.is_removed and replay.written_at(search.file.path) > changes.base_time
         for position in () if is_new and len(positions) > _ALWAYS_SEARCHED else positions:
-            by_segment.setdefault(position, []).append(search)
-    return by_segment
+            by_pair.setdefault(position, []).append(search)
+    return by_pair
 
 
 def _is_entry_of(search: _Search, data: dict[str, bytes], deletes: dict[str, bytes] | None) -> bool:

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bridge.formats.iceberg import avro
-from bridge.formats.iceberg.manifests import ManifestFile, Segment, pack, read_checked, unpack
+from bridge.formats.iceberg.manifests import ManifestFile, ManifestPair, pack, read_checked, unpack
 from bridge.formats.iceberg.partitions import PartitionColumn, Ranges
 from bridge.formats.iceberg.values import as_bound
 from bridge.storage.store import Store
 
 LIST_CHECKSUM = "delta-bridge.list-checksum"
 """In a snapshot's summary."""
-_SEGMENTS = "delta-bridge.segments"
+_PAIRS = "delta-bridge.segments"
 
 _SUMMARY = avro.record(
     "r508",
@@ -41,7 +41,7 @@ _SCHEMA = avro.record(
 
 
 def encode_manifest_list(
-    segments: Sequence[Segment],
+    pairs: Sequence[ManifestPair],
     columns: Sequence[PartitionColumn],
     *,
     folder_url: str,
@@ -49,11 +49,11 @@ def encode_manifest_list(
     snapshot: Mapping[str, Any],
 ) -> bytes:
     records = []
-    for segment in segments:
-        summaries = avro.optional(None if segment.ranges is None else _summaries(segment.ranges, columns))
-        for content, file in enumerate(segment.manifests):
+    for pair in pairs:
+        summaries = avro.optional(None if pair.ranges is None else _summaries(pair.ranges, columns))
+        for content, file in enumerate(pair.manifests):
             numbers = (
-                *(file.length, spec_id, content, segment.sequence, segment.min_sequence, segment.snapshot_id),
+                *(file.length, spec_id, content, pair.sequence, pair.min_sequence, pair.snapshot_id),
                 *(file.added_files, file.existing_files, 0, file.added_rows, file.existing_rows, 0),
             )
             path = avro.sized(f"{folder_url}/{file.name}".encode())
@@ -63,7 +63,7 @@ def encode_manifest_list(
         "snapshot-id": str(snapshot["snapshot-id"]),
         "parent-snapshot-id": str(snapshot.get("parent-snapshot-id", "null")),
         "sequence-number": str(snapshot["sequence-number"]),
-        _SEGMENTS: pack(json.dumps(list(map(_as_row, segments))).encode()),
+        _PAIRS: pack(json.dumps(list(map(_as_row, pairs))).encode()),
     }
     return avro.write_container(_SCHEMA, properties, b"".join(records), len(records))
 
@@ -72,9 +72,9 @@ def list_name(snapshot: Mapping[str, Any]) -> str:
     return str(snapshot["manifest-list"].rpartition("/")[2])
 
 
-def read_segments(store: Store, snapshot: Mapping[str, Any]) -> list[Segment]:
+def read_manifest_list(store: Store, snapshot: Mapping[str, Any]) -> list[ManifestPair]:
     container = read_checked(store, list_name(snapshot), int(snapshot["summary"][LIST_CHECKSUM]))
-    return [_from_row(*row) for row in json.loads(unpack(container.properties[_SEGMENTS]))]
+    return [_from_row(*row) for row in json.loads(unpack(container.properties[_PAIRS]))]
 
 
 def _summaries(ranges: Ranges, columns: Sequence[PartitionColumn]) -> bytes:
@@ -96,14 +96,16 @@ _FILE_KEYS = (
     "existing_rows",
     "total_size",
 )
-_SEGMENT_KEYS = ("first", "last", "snapshot_id", "sequence", "min_sequence", "ranges")
+_PAIR_KEYS = ("first", "last", "snapshot_id", "sequence", "min_sequence", "ranges")
 
 
-def _as_row(segment: Segment) -> list[Any]:
-    files = [[getattr(file, key) for key in _FILE_KEYS] for file in segment.manifests]
-    return [files, *(getattr(segment, key) for key in _SEGMENT_KEYS)]
+def _as_row(pair: ManifestPair) -> list[Any]:
+    files = [[getattr(file, key) for key in _FILE_KEYS] for file in pair.manifests]
+    return [files, *(getattr(pair, key) for key in _PAIR_KEYS)]
 
 
-def _from_row(files: list[list[Any]], *values: Any) -> Segment:
+def _from_row(files: list[list[Any]], *values: Any) -> ManifestPair:
     data, *deletes = (ManifestFile(**dict(zip(_FILE_KEYS, file, strict=False))) for file in files)
-    return Segment(data=data, deletes=deletes[0] if deletes else None, **dict(zip(_SEGMENT_KEYS, values, strict=False)))
+    return ManifestPair(
+        data=data, deletes=deletes[0] if deletes else None, **dict(zip(_PAIR_KEYS, values, strict=False))
+    )

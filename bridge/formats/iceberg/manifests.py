@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from bridge.delta.file_batch import ArrowArray
 from bridge.formats.iceberg import avro
-from bridge.formats.iceberg.entries import ENTRIES, RECORD, Entries, entry_schema
+from bridge.formats.iceberg.entries import ENTRIES, RECORD, ManifestEntries, entry_schema
 from bridge.formats.iceberg.layout import METADATA, manifest_name
 from bridge.formats.iceberg.partitions import Partitions, Ranges
 from bridge.storage.store import ABSENT, Store
@@ -50,7 +50,7 @@ class ManifestFile(Struct, frozen=True, kw_only=True):
         return self.added_rows + self.existing_rows
 
 
-class Segment(Struct, frozen=True, kw_only=True):
+class ManifestPair(Struct, frozen=True, kw_only=True):
     data: ManifestFile
     deletes: ManifestFile | None
     first: str
@@ -69,13 +69,13 @@ class Draft(Struct, frozen=True, kw_only=True):
     """A segment that a plan will write."""
 
     files: int
-    entries: Callable[[], Entries]
+    entries: Callable[[], ManifestEntries]
     """Sorted by URL. Called once the copies and delete files exist."""
-    sources: Sequence[Segment] = ()
+    sources: Sequence[ManifestPair] = ()
     """Those that its entries come from, if they are not new."""
 
 
-class SegmentWriter:
+class ManifestWriter:
     """For one snapshot. Can be used from several threads."""
 
     def __init__(
@@ -99,7 +99,7 @@ class SegmentWriter:
             "partition-spec-id": str(spec["spec-id"]),
         }
 
-    def write(self, number: int, draft: Draft) -> Segment:
+    def write(self, number: int, draft: Draft) -> ManifestPair:
         entries = draft.entries()
         data, deletes = entries["data"].combine_chunks(), entries["deletes"].combine_chunks()
         positions = pa.arange(0, len(data))
@@ -107,7 +107,7 @@ class SegmentWriter:
         if deletes.null_count < len(deletes):
             delete_manifest = self._write(number, deletes.drop_null(), positions.filter(deletes.is_valid()), True)
         partitions = entries["partition"].drop_null().unique().to_pylist()
-        return Segment(
+        return ManifestPair(
             data=self._write(number, data, positions, False),
             deletes=delete_manifest,
             first=data.field("url")[0].as_py().decode(),
@@ -146,11 +146,11 @@ class SegmentWriter:
         )
 
 
-def read_segment(store: Store, segment: Segment) -> Entries:
-    data, _ = _read_manifest(store, segment.data)
+def read_entries(store: Store, pair: ManifestPair) -> ManifestEntries:
+    data, _ = _read_manifest(store, pair.data)
     deletes = pa.nulls(len(data), RECORD)
-    if segment.deletes:
-        deletes, positions = _read_manifest(store, segment.deletes)
+    if pair.deletes:
+        deletes, positions = _read_manifest(store, pair.deletes)
         deletes = deletes.take(pc.index_in(pa.arange(0, len(data)), positions))
     return pa.table([data, deletes, pa.nulls(len(data), pa.int32())], ENTRIES)
 

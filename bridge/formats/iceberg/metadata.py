@@ -11,7 +11,7 @@ from msgspec import Struct
 from bridge.engines.relation import metadata_file, number_of_metadata_file
 from bridge.errors import Refused
 from bridge.formats.iceberg.layout import METADATA
-from bridge.storage.store import Entry, Store
+from bridge.storage.store import FileInfo, Store
 
 Json = Mapping[str, Any]
 
@@ -71,8 +71,8 @@ def read_metadata(store: Store, number: int) -> Metadata | None:
             "Make them in the Delta table if they are wanted. Then pass --adopt to discard them here.",
         )
     checksum = zlib.crc32(_CHECKSUM_IN_FILE.sub(_NO_CHECKSUM.encode(), blob.data, count=1))
-    is_whole = document["properties"].pop(_CHECKSUM, None) == f"{checksum:08x}"
-    return Metadata(number=number, document=document) if is_whole else None
+    is_intact = document["properties"].pop(_CHECKSUM, None) == f"{checksum:08x}"
+    return Metadata(number=number, document=document) if is_intact else None
 
 
 def is_ours(store: Store, number: int) -> bool:
@@ -82,14 +82,14 @@ def is_ours(store: Store, number: int) -> bool:
     return blob is not None and f'"{_OWN_NAME}":"{name}"'.encode() in blob.data
 
 
-def list_metadata(store: Store) -> dict[int, Entry]:
+def list_metadata(store: Store) -> dict[int, FileInfo]:
     """By number, in order."""
     entries = store.files(METADATA, after="v", before="w")
     numbered = {number_of_metadata_file(entry.key.rpartition("/")[2]) or 0: entry for entry in entries}
     return {number: numbered[number] for number in sorted(numbered) if number}
 
 
-def find_latest(store: Store, numbers: Mapping[int, Entry], *, past_foreign: bool) -> Metadata | None:
+def find_latest(store: Store, numbers: Mapping[int, FileInfo], *, past_foreign: bool) -> Metadata | None:
     """The newest that is ours and whole."""
     for number in reversed(list(numbers)):
         try:

@@ -9,7 +9,7 @@ from bridge.config.options import Options
 from bridge.datafiles.inspect.columns import fields_in
 from bridge.datafiles.parquet.reader import open_data_file
 from bridge.datafiles.readers import Readers, ReadSchema
-from bridge.datafiles.resolver import Rewriter
+from bridge.datafiles.resolver import FileResolver
 from bridge.delta.actions import DataFile
 from bridge.delta.paths import resolve_path
 from bridge.delta.schema import Field, FieldPath, lowered, nested_fields
@@ -74,13 +74,13 @@ class IcebergTable:
             copies_folder=COPIES,
             apply_deletion_vectors=all(engine.applies_delete_files for engine in self.engines),
         )
-        self.rewriter = Rewriter(publication, update, self.readers)
+        self.resolver = FileResolver(publication, update, self.readers)
         self.encoder = EntryEncoder(schema.fields, ids, types, self.partitions, self._measure)
 
     def finish(self) -> list[Notice]:
         """Once every file has been through the rewriter."""
-        warnings = self.rewriter.finish()
-        self.ids.add_strays(self.rewriter.other_fields)
+        warnings = self.resolver.finish()
+        self.ids.add_extra_fields(self.resolver.extra_fields)
         return warnings
 
     def _peek(self) -> Mapping[FieldPath, int | None]:

@@ -15,67 +15,67 @@ from msgspec import Struct
 
 from bridge.delta.file_batch import ArrowArray
 from bridge.formats.iceberg.arrangement import MOST_FILES
-from bridge.formats.iceberg.entries import ENTRIES, Entries, urls_of
+from bridge.formats.iceberg.entries import ENTRIES, ManifestEntries, urls_of
 from bridge.formats.iceberg.manifests import Draft
 from bridge.threads import CORES, each
 
 _SAMPLE_EVERY = 32
-_SAMPLES_A_STRETCH = (MOST_FILES * 15 // 16) // _SAMPLE_EVERY
+_SAMPLES_PER_RANGE = (MOST_FILES * 15 // 16) // _SAMPLE_EVERY
 
 
-class _Stretch(Struct, frozen=True, kw_only=True):
-    pieces: Sequence[Entries]
+class _UrlRange(Struct, frozen=True, kw_only=True):
+    pieces: Sequence[ManifestEntries]
     order: ArrowArray
     """The rows of the pieces, by URL. A repeated entry would repeat its file's rows, so it is left out."""
     holders: ArrowArray
     """For each of `order`, the number of the segment that has an entry for its URL, or null."""
     wrong: set[int]
     """The segments that have an entry here which is not just as it should be."""
-    has_strays: bool
+    has_stale_entries: bool
     """One of those entries is for a file that is not wanted at all."""
 
 
-class Stretches:
-    def __init__(self, runs: Sequence[Entries], segments: Sequence[Entries]) -> None:
+class UrlRanges:
+    def __init__(self, runs: Sequence[ManifestEntries], pairs: Sequence[ManifestEntries]) -> None:
         samples = [urls_of(run).take(pa.arange(0, len(run), _SAMPLE_EVERY)) for run in runs]
         sample = pa.concat_arrays([pa.array([], pa.large_binary()), *(c for urls in samples for c in urls.chunks)])
-        self._cuts: list[bytes] = sample.sort()[_SAMPLES_A_STRETCH::_SAMPLES_A_STRETCH].to_pylist()
-        wanted: list[list[Entries]] = [[] for _ in range(len(self._cuts) + 1)]
-        held: list[dict[int, Entries]] = [{} for _ in wanted]
+        self._cuts: list[bytes] = sample.sort()[_SAMPLES_PER_RANGE::_SAMPLES_PER_RANGE].to_pylist()
+        wanted: list[list[ManifestEntries]] = [[] for _ in range(len(self._cuts) + 1)]
+        held: list[dict[int, ManifestEntries]] = [{} for _ in wanted]
         for run in runs:
-            for stretch, piece in self._cut(run):
-                wanted[stretch].append(piece)
-        for number, segment in enumerate(segments):
-            for stretch, piece in self._cut(segment):
-                held[stretch][number] = piece
-        self._stretches = each(lambda number: _merge(wanted[number], held[number]), range(len(wanted)), CORES)
+            for url_range, piece in self._cut(run):
+                wanted[url_range].append(piece)
+        for number, pair in enumerate(pairs):
+            for url_range, piece in self._cut(pair):
+                held[url_range][number] = piece
+        self._ranges = each(lambda number: _merge(wanted[number], held[number]), range(len(wanted)), CORES)
 
-        self.files = sum(len(stretch.order) for stretch in self._stretches)
-        self.wrong_segments = {number for stretch in self._stretches for number in stretch.wrong}
-        self.segments_have_same_files = not any(one.has_strays or one.holders.null_count for one in self._stretches)
+        self.files = sum(len(url_range.order) for url_range in self._ranges)
+        self.wrong_pairs = {number for url_range in self._ranges for number in url_range.wrong}
+        self.pairs_have_same_files = not any(one.has_stale_entries or one.holders.null_count for one in self._ranges)
 
     def drafts(self, kept: Sequence[int]) -> list[Draft]:
         """Of the entries that these segments lack."""
-        groups: list[list[tuple[_Stretch, ArrowArray]]] = []
+        groups: list[list[tuple[_UrlRange, ArrowArray]]] = []
         sizes: list[int] = []
         numbers = pa.array(kept, pa.int32())
-        for stretch in self._stretches:
-            rows = stretch.order.filter(pc.invert(pc.is_in(stretch.holders, numbers)))
+        for url_range in self._ranges:
+            rows = url_range.order.filter(pc.invert(pc.is_in(url_range.holders, numbers)))
             if not len(rows):
                 continue
             if not groups or sizes[-1] + len(rows) > MOST_FILES:
                 groups.append([])
                 sizes.append(0)
-            groups[-1].append((stretch, rows))
+            groups[-1].append((url_range, rows))
             sizes[-1] += len(rows)
         return [Draft(files=size, entries=partial(_take, group)) for size, group in zip(sizes, groups, strict=True)]
 
     def partition_numbers(self) -> ArrowArray:
         """Each file's."""
-        numbers = [_joined(stretch.pieces)["partition"].take(stretch.order) for stretch in self._stretches]
+        numbers = [_joined(url_range.pieces)["partition"].take(url_range.order) for url_range in self._ranges]
         return pa.chunked_array([chunk for column in numbers for chunk in column.chunks], pa.int32())
 
-    def _cut(self, run: Entries) -> Iterator[tuple[int, Entries]]:
+    def _cut(self, run: ManifestEntries) -> Iterator[tuple[int, ManifestEntries]]:
         """Its pieces, each after the number of its stretch."""
         if not len(run):
             return
@@ -89,7 +89,7 @@ class Stretches:
                 yield number, run.slice(start, end - start)
 
 
-def _merge(pieces: Sequence[Entries], held: dict[int, Entries]) -> _Stretch:
+def _merge(pieces: Sequence[ManifestEntries], held: dict[int, ManifestEntries]) -> _UrlRange:
     wanted = _joined(pieces)
     urls = urls_of(wanted).combine_chunks()
     order = pc.sort_indices(urls)
@@ -99,8 +99,8 @@ def _merge(pieces: Sequence[Entries], held: dict[int, Entries]) -> _Stretch:
         is_first = pa.concat_arrays([pa.array([True]), pc.invert(repeats)])
         order, urls = order.filter(is_first), urls.filter(is_first)
     if not held:
-        return _Stretch(
-            pieces=pieces, order=order, holders=pa.nulls(len(order), pa.int32()), wrong=set(), has_strays=False
+        return _UrlRange(
+            pieces=pieces, order=order, holders=pa.nulls(len(order), pa.int32()), wrong=set(), has_stale_entries=False
         )
 
     found = _joined(list(held.values()))
@@ -110,18 +110,18 @@ def _merge(pieces: Sequence[Entries], held: dict[int, Entries]) -> _Stretch:
     for record, piece in (("data", "tail"), ("deletes", "url"), ("deletes", "tail")):
         should_be, there = pc.struct_field(wanted[record], piece).take(rows), pc.struct_field(found[record], piece)
         is_right = pc.and_(is_right, pc.equal(should_be.fill_null(b""), there.fill_null(b"")))
-    return _Stretch(
+    return _UrlRange(
         pieces=pieces,
         order=order,
         holders=numbers.take(pc.index_in(urls, urls_of(found))),
         wrong=set(numbers.filter(pc.invert(is_right)).unique().to_pylist()),
-        has_strays=rows.null_count > 0,
+        has_stale_entries=rows.null_count > 0,
     )
 
 
-def _joined(pieces: Sequence[Entries]) -> Entries:
+def _joined(pieces: Sequence[ManifestEntries]) -> ManifestEntries:
     return pa.concat_tables(pieces) if pieces else ENTRIES.empty_table()
 
 
-def _take(group: Sequence[tuple[_Stretch, ArrowArray]]) -> Entries:
-    return pa.concat_tables(_joined(stretch.pieces).take(rows) for stretch, rows in group)
+def _take(group: Sequence[tuple[_UrlRange, ArrowArray]]) -> ManifestEntries:
+    return pa.concat_tables(_joined(url_range.pieces).take(rows) for url_range, rows in group)

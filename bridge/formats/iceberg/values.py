@@ -15,9 +15,9 @@ Value = bool | int | float | str
 _PACKED = {"boolean": "<?", "int": "<i", "date": "<i", "float": "<f", "double": "<d"}
 
 
-def parse_value(kind: str, spelt: str) -> Value:
-    """`spelt` is from `spell_value`. Raises OverflowError or struct.error if Iceberg cannot hold it."""
-    value = typed_value("integer" if kind == "int" else kind, spelt)
+def parse_value(kind: str, canonical: str) -> Value:
+    """`canonical` is from `spell_value`. Raises OverflowError or struct.error if Iceberg cannot hold it."""
+    value = typed_value("integer" if kind == "int" else kind, canonical)
     as_bound(kind, value)
     return value
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from bridge.delta.actions import PartitionValues
 from bridge.delta.file_batch import ArrowArray
 from bridge.formats.symlink.manifest import Block, Manifest
-from bridge.formats.symlink.sorter import FILES_AT_A_TIME, Piece, Sorter, as_integers, deal, rows_of
+from bridge.formats.symlink.sorter import FILES_AT_A_TIME, Piece, Sorter, as_integers, rows_of, split_into_jobs
 from bridge.formats.symlink.spool import Spool
 from bridge.threads import CORES, each
 
@@ -47,13 +47,13 @@ class Assembler:
         files = sum(piece.files for piece in pieces)
         if files <= _LARGE_FOLDER:
             return self._join(pieces)
-        by_folder = deal(pieces, 1)
+        by_folder = split_into_jobs(pieces, 1)
         if len(by_folder) > 1:
             return [manifest for job in by_folder for manifest in self._finish_folders(job)]
 
         sorter: Sorter[bytes, bytes] = Sorter(self._spool, bytes)
         batches = list(_batches(by_folder.pop()))
-        length = _telling_length(rows_of(batches[0])["path"], min(files // FILES_AT_A_TIME, 512))
+        length = _distinguishing_prefix_length(rows_of(batches[0])["path"], min(files // FILES_AT_A_TIME, 512))
 
         def add(batch: list[Piece]) -> None:
             paths = rows_of(batch)["path"]
@@ -116,7 +116,7 @@ def _batches(pieces: list[Piece]) -> Iterator[list[Piece]]:
     yield batch
 
 
-def _telling_length(paths: ArrowArray, wanted: int) -> int:
+def _distinguishing_prefix_length(paths: ArrowArray, wanted: int) -> int:
     """How many bytes of each path it takes to tell about `wanted` groups apart. Any length gives the same manifest."""
     sample = {paths[row].as_py().encode() for row in range(0, len(paths), len(paths) // 2048 + 1)}
     lengths = range(1, max(map(len, sample)) + 1)

@@ -20,12 +20,12 @@ from bridge.storage.store import OWN_FOLDER, Conflict, Store
 from bridge.threads import each
 
 
-class Side:
+class Slot:
     """One side, on its way to the version `wanted`. Without `trust_index`, its manifests are read."""
 
     def __init__(self, publication: Publication, letter: str, wanted: PublishedVersion, *, trust_index: bool) -> None:
         self._store = publication.output
-        self._root, self._index_key = side_root(letter), index_key(letter)
+        self._root, self._index_key = slot_root(letter), index_key(letter)
         self._letter = letter
         self._trust_index = trust_index
         self._wanted: Mapping[str, str] = dict(wanted.format_state["manifests"].items())
@@ -43,7 +43,7 @@ class Side:
     def is_recorded(self) -> bool:
         return self.is_current() and self._index == self._wanted_index
 
-    def belies_its_index(self) -> bool:
+    def differs_from_index(self) -> bool:
         return not self._trust_index and self._index is not None and self._index["manifests"] != self._checksums
 
     def refresh(self, runner: Runner) -> None:
@@ -71,8 +71,8 @@ class Side:
     @cached_property
     def _index(self) -> dict[str, Any] | None:
         index = read_index(self._store, self._letter)
-        is_whole = isinstance(index.get("version"), int) and isinstance(index.get("manifests"), dict)
-        return index if is_whole else None
+        is_complete = isinstance(index.get("version"), int) and isinstance(index.get("manifests"), dict)
+        return index if is_complete else None
 
     @cached_property
     def _checksums(self) -> Mapping[str, str]:
@@ -82,7 +82,7 @@ class Side:
         return {folder: manifest.checksum() for folder, manifest in read_manifests(self._store, self._root).items()}
 
 
-def side_root(letter: str) -> str:
+def slot_root(letter: str) -> str:
     return f"{OWN_FOLDER}/{letter}"
 
 
@@ -91,11 +91,11 @@ def expired_files(store: Store, letter: str, cutoff: float) -> list[str]:
     retired = read_index(store, letter).get("retired")
     if not isinstance(retired, float) or retired > cutoff:
         return []
-    return [*(entry.key for entry in store.walk(side_root(letter)) if is_manifest(entry.key)), index_key(letter)]
+    return [*(entry.key for entry in store.walk(slot_root(letter)) if is_manifest(entry.key)), index_key(letter)]
 
 
 def index_key(letter: str) -> str:
-    return f"{side_root(letter)}.json"
+    return f"{slot_root(letter)}.json"
 
 
 def read_index(store: Store, letter: str) -> dict[str, Any]:

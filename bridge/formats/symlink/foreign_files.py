@@ -7,13 +7,13 @@ from bridge.errors import Notice, Refused
 from bridge.formats.symlink.layout import folder_of, is_manifest
 from bridge.formats.symlink.manifest import Manifest
 from bridge.publication.plan import Phase, Step
-from bridge.storage.store import Entry, Store
+from bridge.storage.store import FileInfo, Store
 
 _MOST_WARNINGS = 5
 _HADOOP_CHECKSUM = "/.manifest.crc"
 
 
-def check_strays(store: Store, entries: Iterable[Entry], live_folders: Container[str]) -> list[Notice]:
+def check_foreign_files(store: Store, entries: Iterable[FileInfo], live_folders: Container[str]) -> list[Notice]:
     """Engines take every visible file in a partition's folder for a manifest. It is not ours to delete."""
     warnings = []
     for entry in entries:
@@ -34,7 +34,7 @@ def check_strays(store: Store, entries: Iterable[Entry], live_folders: Container
 
 
 def checksum_steps(
-    store: Store, entries: Iterable[Entry], changed_folders: Container[str], kept: Mapping[str, Manifest]
+    store: Store, entries: Iterable[FileInfo], changed_folders: Container[str], kept: Mapping[str, Manifest]
 ) -> list[Step]:
     """Delete Hadoop's checksum of each manifest that changes, and any that is wrong already: it fails every read."""
     keys = []
@@ -49,7 +49,7 @@ def checksum_steps(
     return [Step(phase=Phase.PREPARE, action="upkeep", changes=changes, run=lambda runner: runner.delete(store, keys))]
 
 
-def _matches(store: Store, entry: Entry, manifest: Manifest) -> bool:
+def _matches(store: Store, entry: FileInfo, manifest: Manifest) -> bool:
     """The file holds `crc`, a zero, the size of a chunk, and the CRC-32 of each chunk."""
     blob = store.read(entry.key)
     chunk = int.from_bytes(blob.data[4:8]) if blob else 0

@@ -8,14 +8,14 @@ from bridge.delta.update import Changes, NeedsSnapshot, TableUpdate
 from bridge.formats.format import Garbage, Plan
 from bridge.formats.symlink.layout import MANIFESTS
 from bridge.formats.symlink.manifest import files_in
-from bridge.formats.symlink.statistics import is_in_a_metastore, volumes_of
+from bridge.formats.symlink.statistics import is_in_a_metastore, statistics_of
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion, State
 from bridge.publication.text_map import TextMap
 from bridge.storage.store import OWN_FOLDER, Conflict, NoSuchFile, Store
 
 if TYPE_CHECKING:
-    from bridge.catalogs.catalog import CatalogEntry
+    from bridge.catalogs.catalog import TableDefinition
 
 
 class SymlinkFormat:
@@ -43,14 +43,14 @@ class SymlinkFormat:
 
         return plan_full(publication, update, before)
 
-    def catalog_entry(
+    def table_definition(
         self, publication: Publication, published: PublishedVersion, base: PublishedVersion | None
-    ) -> "CatalogEntry":
-        from bridge.catalogs.catalog import SIDES, Baseline, SymlinkEntry
+    ) -> "TableDefinition":
+        from bridge.catalogs.catalog import SLOTS, Baseline, SymlinkDefinition
         from bridge.engines.caveats import caveats_of_glue
         from bridge.engines.columns import served_columns
         from bridge.engines.relation import Relation
-        from bridge.formats.symlink.atomic import Side
+        from bridge.formats.symlink.atomic import Slot
 
         options, manifests = publication.options, published.format_state["manifests"]
         assert options.name
@@ -63,13 +63,15 @@ class SymlinkFormat:
             folders=manifests.keys(),
             view=options.view,
             engines=options.engine,
-            volumes=volumes_of(published),
+            volumes=statistics_of(published),
         )
         baseline = Baseline.between(base.version, base.format_state["manifests"], manifests) if base else None
-        sides = {letter: Side(publication, letter, published, trust_index=base is not None) for letter in SIDES}
+        slots = {letter: Slot(publication, letter, published, trust_index=base is not None) for letter in SLOTS}
         new_folders = manifests.keys() - baseline.folders if baseline else manifests.keys()
         warnings = tuple(caveats_of_glue(relation, new_folders, options)) if options.catalog == "glue" else ()
-        return SymlinkEntry(relation=relation, baseline=baseline, atomic=options.atomic, sides=sides, warnings=warnings)
+        return SymlinkDefinition(
+            relation=relation, baseline=baseline, atomic=options.atomic, slots=slots, warnings=warnings
+        )
 
     def metadata_location(self, publication: Publication, published: PublishedVersion) -> None:
         return None

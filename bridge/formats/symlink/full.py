@@ -5,17 +5,17 @@ from itertools import compress
 from typing import TYPE_CHECKING
 
 from bridge.datafiles.copy.names import COPIES, list_copies
-from bridge.datafiles.copy.steps import copy_steps, whole_files
-from bridge.datafiles.readers import RewriteTask
-from bridge.datafiles.resolver import Rewriter, ServedFile
+from bridge.datafiles.copy.steps import complete_files, copy_steps
+from bridge.datafiles.readers import CopyTask
+from bridge.datafiles.resolver import FileResolver, ServedFile
 from bridge.delta.actions import DataFile
 from bridge.delta.update import Snapshot
 from bridge.formats.format import Plan
-from bridge.formats.symlink.foreign_files import check_strays, checksum_steps
+from bridge.formats.symlink.foreign_files import check_foreign_files, checksum_steps
 from bridge.formats.symlink.layout import MANIFESTS, folder_of, is_manifest, manifest_key
 from bridge.formats.symlink.manifest import Manifest
-from bridge.formats.symlink.misplaced_files import is_scattered, scattered_by
-from bridge.formats.symlink.readers import caveats, open_rewriter
+from bridge.formats.symlink.misplaced_files import folders_with_misplaced_files, has_misplaced_files
+from bridge.formats.symlink.readers import caveats, open_resolver
 from bridge.formats.symlink.statistics import Tally
 from bridge.formats.symlink.steps import describe_faults, manifest_steps
 from bridge.publication.publication import Publication
@@ -31,14 +31,14 @@ _WORTH_IMPORTING_ARROW = 20_000
 
 
 def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVersion | None) -> Plan:
-    rewriter = open_rewriter(publication, snapshot)
-    tally = Tally(rewriter.folders) if snapshot.has_statistics else None
-    manifests, tasks, scattered = _build(rewriter, snapshot, tally)
-    warnings = rewriter.finish() + caveats(publication, snapshot.configuration)
+    resolver = open_resolver(publication, snapshot)
+    tally = Tally(resolver.folders) if snapshot.has_statistics else None
+    manifests, tasks, misplaced = _build(resolver, snapshot, tally)
+    warnings = resolver.finish() + caveats(publication, snapshot.configuration)
 
     store = publication.output
     entries = {entry.key: entry for entry in store.walk(MANIFESTS)}
-    warnings += check_strays(store, entries.values(), manifests)
+    warnings += check_foreign_files(store, entries.values(), manifests)
 
     def is_right(folder: str) -> bool:
         return store.holds(entries[manifest_key(folder)], manifests[folder].content)
@@ -53,13 +53,13 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
 
     copies = list_copies(store)
     unused_copies = copies.keys() - {task.key for task in tasks}
-    reusable = whole_files(store, {key: size for key, size in copies.items() if key not in unused_copies})
+    reusable = complete_files(store, {key: size for key, size in copies.items() if key not in unused_copies})
     steps = (
         *copy_steps(publication, COPIES, tasks, reusable),
         *checksum_steps(store, entries.values(), {*writes, *deletes}, manifests),
         *manifest_steps(store, writes, tags, deletes),
     )
-    format_state: dict[str, object] = {"manifests": checksums, "scattered": sorted(scattered)}
+    format_state: dict[str, object] = {"manifests": checksums, "scattered": sorted(misplaced)}
     if tally:
         volumes = tally.volumes()
         format_state["volumes"] = {folder: volumes.get(folder, [0, 0]) for folder in folders}
@@ -69,7 +69,7 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
         before,
         format_state=format_state,
         retired=retire(before.retired if before else {}, unused_copies),
-        has_misread_files=rewriter.found_misread_files,
+        has_misread_files=resolver.found_misread_files,
     )
     return Plan(
         publication=publication,
@@ -82,42 +82,44 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
 
 
 def _build(
-    rewriter: Rewriter, snapshot: Snapshot, tally: Tally | None
-) -> tuple[dict[str, Manifest], list[RewriteTask], set[str]]:
+    resolver: FileResolver, snapshot: Snapshot, tally: Tally | None
+) -> tuple[dict[str, Manifest], list[CopyTask], set[str]]:
     """The snapshot's manifests by partition folder, the copies that they name, and the scattered partitions."""
-    folders = rewriter.folders
+    folders = resolver.folders
     if snapshot.checkpoint or len(snapshot.replay.added) > _WORTH_IMPORTING_ARROW:
         with room_for_large_tables:
-            manifests, other_files = _assemble_plain_files(rewriter, snapshot, tally)
+            manifests, other_files = _assemble_plain_files(resolver, snapshot, tally)
     else:
         manifests, other_files = {}, list(snapshot.files())
-    scattered = {f for f, manifest in manifests.items() if is_scattered(f, manifest, rewriter.table_url, folders)}
+    misplaced = {
+        f for f, manifest in manifests.items() if has_misplaced_files(f, manifest, resolver.table_url, folders)
+    }
 
-    served = rewriter.resolve(other_files)
+    served = resolver.resolve(other_files)
     if tally:
         tally.add_files(other_files)
-    scattered |= scattered_by(served, folders)
+    misplaced |= folders_with_misplaced_files(served, folders)
     _add_lines(manifests, served)
     tasks = [file.copy for file in served if file.copy]
     if not folders.partitioned:
         manifests.setdefault("", Manifest())
-    if rewriter.one_folder_engine:
-        tasks += _gather(rewriter, snapshot, manifests, served)
-    return manifests, tasks, scattered
+    if resolver.one_folder_engine:
+        tasks += _gather(resolver, snapshot, manifests, served)
+    return manifests, tasks, misplaced
 
 
 def _assemble_plain_files(
-    rewriter: Rewriter, snapshot: Snapshot, tally: Tally | None
+    resolver: FileResolver, snapshot: Snapshot, tally: Tally | None
 ) -> tuple[dict[str, Manifest], list[DataFile]]:
     """Manifests of the files that are served as they are, and the files that need a closer look."""
     from bridge.formats.symlink.assembly import Assembler
 
-    assembler = Assembler(f"{rewriter.table_url}/", rewriter.folders.of)
+    assembler = Assembler(f"{resolver.table_url}/", resolver.folders.of)
     other_files: list[DataFile] = []
 
     def consume(stream: "Iterable[FileBatch]") -> None:
         for batch in stream:
-            plain, others = rewriter.screen(batch)
+            plain, others = resolver.screen(batch)
             other_files.extend(others)
             assembler.add(plain.paths, plain.partition_codes, plain.partitions)
             if tally:
@@ -136,21 +138,21 @@ def _add_lines(manifests: dict[str, Manifest], files: Iterable[ServedFile]) -> N
 
 
 def _gather(
-    rewriter: Rewriter, snapshot: Snapshot, manifests: dict[str, Manifest], served: list[ServedFile]
-) -> list[RewriteTask]:
+    resolver: FileResolver, snapshot: Snapshot, manifests: dict[str, Manifest], served: list[ServedFile]
+) -> list[CopyTask]:
     """Replace each manifest that is empty or spans folders by one of copies, and return the further copies."""
     tasks = []
     for folder in [folder for folder, manifest in manifests.items() if not manifest.files]:
-        task = rewriter.empty_file(folder)
-        manifests[folder] = Manifest.of([rewriter.url_of_copy(task.key).encode()])
+        task = resolver.empty_file(folder)
+        manifests[folder] = Manifest.of([resolver.url_of_copy(task.key).encode()])
         tasks.append(task)
 
     spanning = {folder for folder, manifest in manifests.items() if manifest.spans_folders()}
     if spanning:
         copied = [file for file in served if file.copy and file.folder in spanning]
         copied_paths = {file.source.path for file in copied}
-        files = [file for file in snapshot.files() if rewriter.folders.of(file.partition_values) in spanning]
-        gathered = rewriter.gather([file for file in files if file.path not in copied_paths])
+        files = [file for file in snapshot.files() if resolver.folders.of(file.partition_values) in spanning]
+        gathered = resolver.gather([file for file in files if file.path not in copied_paths])
         for folder in spanning:
             del manifests[folder]
         _add_lines(manifests, [*copied, *gathered])

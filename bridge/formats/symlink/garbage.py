@@ -2,10 +2,10 @@
 
 import time
 
-from bridge.catalogs.catalog import SIDES
+from bridge.catalogs.catalog import SLOTS
 from bridge.datafiles.copy.names import COPY_KEY, list_copies
 from bridge.formats.format import Garbage
-from bridge.formats.symlink.atomic import expired_files, index_key, read_index, side_root
+from bridge.formats.symlink.atomic import expired_files, index_key, read_index, slot_root
 from bridge.formats.symlink.layout import MANIFESTS, is_manifest, read_manifests
 from bridge.publication.state import State
 from bridge.storage.store import Store
@@ -15,11 +15,11 @@ def find_garbage(output: Store, state: State, retention: float) -> Garbage:
     """A copy that the state does not know to be unused starts to age now."""
     now, retired = time.time(), state.published.retired if state.published else {}
     roots, expired = [MANIFESTS], []
-    for letter in SIDES:
+    for letter in SLOTS:
         files = expired_files(output, letter, now - retention)
         expired += files
         if not files and not _is_idle(output, letter, state):
-            roots.append(side_root(letter))
+            roots.append(slot_root(letter))
     unused = list_copies(output)
     for root in roots if unused else ():
         for manifest in read_manifests(output, root).values():
@@ -34,9 +34,9 @@ def find_garbage(output: Store, state: State, retention: float) -> Garbage:
 
 
 def own_files(output: Store) -> list[str]:
-    roots = [MANIFESTS, *map(side_root, SIDES)]
+    roots = [MANIFESTS, *map(slot_root, SLOTS)]
     manifests = [entry.key for root in roots for entry in output.walk(root) if is_manifest(entry.key)]
-    return [*manifests, *filter(output.stat, map(index_key, SIDES)), *list_copies(output)]
+    return [*manifests, *filter(output.stat, map(index_key, SLOTS)), *list_copies(output)]
 
 
 def _is_idle(output: Store, letter: str, state: State) -> bool:
@@ -44,6 +44,6 @@ def _is_idle(output: Store, letter: str, state: State) -> bool:
     published = state.published
     if state.dirty or published is None:
         return False
-    is_switched = any(name.uses_sides and not name.behind for name in published.registrations)
+    is_switched = any(name.uses_slots and not name.behind for name in published.registrations)
     held = read_index(output, letter).get("manifests")
     return is_switched and held is not None and held != published.format_state["manifests"]

@@ -4,22 +4,22 @@ from collections.abc import Iterable, Mapping
 
 from bridge.datafiles.copy.names import COPIES, Origin
 from bridge.datafiles.copy.steps import copy_steps, reusable_copies
-from bridge.datafiles.resolver import Rewriter, ServedFile
+from bridge.datafiles.resolver import FileResolver, ServedFile
 from bridge.delta.actions import DataFile
 from bridge.delta.update import Changes, NeedsSnapshot
 from bridge.errors import Refused
 from bridge.formats.format import Plan
-from bridge.formats.symlink.foreign_files import check_strays, checksum_steps
+from bridge.formats.symlink.foreign_files import check_foreign_files, checksum_steps
 from bridge.formats.symlink.layout import manifest_key
 from bridge.formats.symlink.manifest import BLOCK_BYTES, Manifest, files_in
-from bridge.formats.symlink.misplaced_files import folders_to_search, is_scattered, scattered_by
-from bridge.formats.symlink.readers import caveats, open_rewriter, serves_alike
-from bridge.formats.symlink.statistics import Tally, Volumes, edited, is_in_a_metastore, volumes_of
+from bridge.formats.symlink.misplaced_files import folders_to_search, folders_with_misplaced_files, has_misplaced_files
+from bridge.formats.symlink.readers import caveats, open_resolver, same_layout
+from bridge.formats.symlink.statistics import PartitionStatistics, Tally, edited, is_in_a_metastore, statistics_of
 from bridge.formats.symlink.steps import describe_faults, manifest_steps
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion, retire
 from bridge.publication.text_map import TextMap
-from bridge.storage.store import ABSENT, Entry, Store
+from bridge.storage.store import ABSENT, FileInfo, Store
 from bridge.threads import each
 
 _WORTH_SCANNING = 4 * BLOCK_BYTES
@@ -28,16 +28,16 @@ _WORTH_SCANNING = 4 * BLOCK_BYTES
 class _Edit:
     """What the commits do to one partition's manifest."""
 
-    def __init__(self, folder: str, rewriter: Rewriter) -> None:
+    def __init__(self, folder: str, resolver: FileResolver) -> None:
         self.folder = folder
-        self._rewriter = rewriter
+        self._resolver = resolver
         self.added: list[ServedFile] = []
         self.removed: list[DataFile] = []
         self.replaced: list[DataFile] = []
         """Files that take the place of any earlier one with their path."""
 
         self.tag = ABSENT
-        self.neighbours: list[Entry] = []
+        self.neighbours: list[FileInfo] = []
         self.before = self.after = Manifest()
 
     def load(self, store: Store, checksum: str | None) -> None:
@@ -60,7 +60,7 @@ class _Edit:
         return bool(self.folder) and not self.after.blocks
 
     def copies_in(self, manifest: Manifest) -> set[str]:
-        output = self._rewriter.url_of_copy("").encode()
+        output = self._resolver.url_of_copy("").encode()
         return {line.removeprefix(output).decode() for line in manifest.starting_with(output + f"{COPIES}/".encode())}
 
     def _dropped_lines(self) -> set[bytes]:
@@ -69,43 +69,43 @@ class _Edit:
         def copy_of(file: DataFile) -> str | None:
             return copies.get(Origin.of_file(file).path) if copies else None
 
-        urls, listed = set(), self.before.listed({self._rewriter.url_of(file).encode() for file in self.removed})
+        urls, listed = set(), self.before.listed({self._resolver.url_of(file).encode() for file in self.removed})
         for file in self.removed:
-            url, copy = self._rewriter.url_of(file), copy_of(file)
+            url, copy = self._resolver.url_of(file), copy_of(file)
             if not file.deleted_rows and url.encode() in listed:
                 urls.add(url)
             elif copy and Origin.of_copy(copy) == Origin.of_file(file):
-                urls.add(self._rewriter.url_of_copy(copy))
+                urls.add(self._resolver.url_of_copy(copy))
             else:
                 raise NeedsSnapshot(f"the partition of the removed file {file.path!r} could not be found")
         for file in self.replaced:
             copy = copy_of(file)
-            urls.add(self._rewriter.url_of_copy(copy) if copy else self._rewriter.url_of(file))
+            urls.add(self._resolver.url_of_copy(copy) if copy else self._resolver.url_of(file))
         return {url.encode() for url in urls}
 
 
 def plan_incremental(publication: Publication, changes: Changes, before: PublishedVersion) -> Plan:
-    if is_in_a_metastore(publication) and not before.registrations and volumes_of(before) is None:
+    if is_in_a_metastore(publication) and not before.registrations and statistics_of(before) is None:
         raise NeedsSnapshot("the catalog needs each partition's row count")
     if changes.position == before.position:
         _probe(publication, before)
         return Plan(publication=publication, update=changes, published=before)
-    rewriter = open_rewriter(publication, changes)
+    resolver = open_resolver(publication, changes)
     old, new = changes.base_configuration, changes.configuration
-    if old != new and not serves_alike(publication, old, new):
+    if old != new and not same_layout(publication, old, new):
         raise NeedsSnapshot("the partitioning, the column mapping or a column's type changed")
 
     store = publication.output
     checksums: TextMap = before.format_state["manifests"]
     # A release that did not record them leaves us to suspect every partition, until we have read its manifest.
     recorded = before.format_state.get("scattered")
-    scattered = checksums.keys() - {""} if recorded is None else set(recorded)
-    served = rewriter.resolve(list(changes.replay.added.values()))
-    edits = _edits(rewriter, changes, served, checksums, scattered)
+    misplaced = checksums.keys() - {""} if recorded is None else set(recorded)
+    served = resolver.resolve(list(changes.replay.added.values()))
+    edits = _edits(resolver, changes, served, checksums, misplaced)
     each(lambda edit: edit.load(store, checksums.get(edit.folder)), edits, store.workers)
     if not any(edit.folder in checksums for edit in edits):
         _probe(publication, before)
-    warnings = rewriter.finish() + (caveats(publication, new) if old != new else [])
+    warnings = resolver.finish() + (caveats(publication, new) if old != new else [])
 
     writes, deletes = {}, []
     unused_copies = set(before.retired)
@@ -113,21 +113,21 @@ def plan_incremental(publication: Publication, changes: Changes, before: Publish
         copies = edit.copies_in(edit.after)
         unused_copies |= edit.copies_in(edit.before)
         unused_copies -= copies
-        if not copies and not is_scattered(edit.folder, edit.after, rewriter.table_url, rewriter.folders):
-            scattered.discard(edit.folder)
+        if not copies and not has_misplaced_files(edit.folder, edit.after, resolver.table_url, resolver.folders):
+            misplaced.discard(edit.folder)
         if edit.after is edit.before:
             continue
-        if rewriter.one_folder_engine and not _suits_one_folder_engine(edit):
+        if resolver.one_folder_engine and not _suits_one_folder_engine(edit):
             raise NeedsSnapshot("a partition's files must be gathered into one folder")
         if edit.partition_is_gone:
             deletes.append(edit.folder)
         else:
             writes[edit.folder] = edit.after
-    scattered |= scattered_by(served, rewriter.folders)
+    misplaced |= folders_with_misplaced_files(served, resolver.folders)
     checksums = checksums.edited({folder: manifest.checksum() for folder, manifest in writes.items()}, deletes)
 
     neighbours = [entry for edit in edits for entry in edit.neighbours]
-    warnings += check_strays(store, neighbours, checksums)
+    warnings += check_foreign_files(store, neighbours, checksums)
     tags = {edit.folder: edit.tag for edit in edits}
     tasks = [file.copy for file in served if file.copy]
     steps = (
@@ -135,10 +135,10 @@ def plan_incremental(publication: Publication, changes: Changes, before: Publish
         *checksum_steps(store, neighbours, {*writes, *deletes}, {}),
         *manifest_steps(store, writes, tags, deletes),
     )
-    format_state = {**before.format_state, "manifests": checksums, "scattered": sorted(scattered)}
-    if is_in_a_metastore(publication) and (volumes := volumes_of(before)) is not None:
+    format_state = {**before.format_state, "manifests": checksums, "scattered": sorted(misplaced)}
+    if is_in_a_metastore(publication) and (volumes := statistics_of(before)) is not None:
         format_state |= {
-            "volumes": _volumes_after(volumes, edits, rewriter),
+            "volumes": _statistics_after(volumes, edits, resolver),
             "volumes_version": changes.position.version,
         }
     published = publication.record(
@@ -146,7 +146,7 @@ def plan_incremental(publication: Publication, changes: Changes, before: Publish
         before,
         format_state=format_state,
         retired=retire(before.retired, unused_copies),
-        has_misread_files=before.has_misread_files or rewriter.found_misread_files,
+        has_misread_files=before.has_misread_files or resolver.found_misread_files,
     )
     return Plan(
         publication=publication,
@@ -158,13 +158,13 @@ def plan_incremental(publication: Publication, changes: Changes, before: Publish
     )
 
 
-def _volumes_after(
-    before: Mapping[str, tuple[int, int | None, int]], edits: list[_Edit], rewriter: Rewriter
-) -> Volumes:
-    tally = Tally(rewriter.folders)
+def _statistics_after(
+    before: Mapping[str, tuple[int, int | None, int]], edits: list[_Edit], resolver: FileResolver
+) -> PartitionStatistics:
+    tally = Tally(resolver.folders)
     tally.add_files(file.source for edit in edits for file in edit.added)
     added = tally.volumes()
-    volumes: Volumes = {folder: [rows, size] for folder, (_, rows, size) in before.items()}
+    volumes: PartitionStatistics = {folder: [rows, size] for folder, (_, rows, size) in before.items()}
     for edit in edits:
         old, kept = before.get(edit.folder, (0, 0, 0)), edit.after.files - len(edit.added)
         volumes[edit.folder] = edited(old, edit.removed, kept, added.get(edit.folder, [0, 0]))
@@ -182,35 +182,35 @@ def _probe(publication: Publication, before: PublishedVersion) -> None:
 
 
 def _edits(
-    rewriter: Rewriter, changes: Changes, served: Iterable[ServedFile], live: Mapping[str, str], scattered: set[str]
+    resolver: FileResolver, changes: Changes, served: Iterable[ServedFile], live: Mapping[str, str], misplaced: set[str]
 ) -> list[_Edit]:
     """One for each manifest that may change, in the order of their folders."""
     edits: dict[str, _Edit] = {}
 
     def edit_of(folder: str) -> _Edit:
         if folder not in edits:
-            edits[folder] = _Edit(folder, rewriter)
+            edits[folder] = _Edit(folder, resolver)
         return edits[folder]
 
     for file in served:
         edit_of(file.folder).added.append(file)
     for removed in changes.replay.removed.values():
-        edit_of(_folder_of_removed(rewriter, removed)).removed.append(removed)
-    for folder, files in folders_to_search(changes, scattered, rewriter.folders).items():
+        edit_of(_folder_of_removed(resolver, removed)).removed.append(removed)
+    for folder, files in folders_to_search(changes, misplaced, resolver.folders).items():
         if folder in live:
             edit_of(folder).replaced += files
     return [edits[folder] for folder in sorted(edits)]
 
 
-def _folder_of_removed(rewriter: Rewriter, file: DataFile) -> str:
+def _folder_of_removed(resolver: FileResolver, file: DataFile) -> str:
     """A `remove` need not have partition values."""
     try:
-        folder = rewriter.folders.of(file.partition_values) if file.partition_values else None
+        folder = resolver.folders.of(file.partition_values) if file.partition_values else None
     except Refused:
         raise NeedsSnapshot("a file that is no longer live had a partition value that we refuse") from None
     if folder is None:
-        folder = rewriter.folders.suggested_by(file.path)
-    return rewriter.folders.of({}) if folder is None else folder
+        folder = resolver.folders.suggested_by(file.path)
+    return resolver.folders.of({}) if folder is None else folder
 
 
 def _suits_one_folder_engine(edit: _Edit) -> bool:

@@ -20,11 +20,11 @@ _ALWAYS_SEARCHED = 16
 _MOST_LOOKUPS = 1_000_000
 
 
-def scattered_by(files: Iterable[ServedFile], folders: PartitionFolders) -> set[str]:
+def folders_with_misplaced_files(files: Iterable[ServedFile], folders: PartitionFolders) -> set[str]:
     return {file.folder for file in files if folders.suggested_by(file.source.path) != file.folder}
 
 
-def is_scattered(folder: str, manifest: Manifest, table_url: str, folders: PartitionFolders) -> bool:
+def has_misplaced_files(folder: str, manifest: Manifest, table_url: str, folders: PartitionFolders) -> bool:
     """Judged from its lines, so also true if it names a copy."""
     if not folder or not manifest.blocks:
         return False
@@ -37,7 +37,7 @@ def is_scattered(folder: str, manifest: Manifest, table_url: str, folders: Parti
 
 
 def folders_to_search(
-    changes: Changes, scattered: Collection[str], folders: PartitionFolders
+    changes: Changes, misplaced: Collection[str], folders: PartitionFolders
 ) -> dict[str, list[DataFile]]:
     """For each partition folder, the added files whose paths its manifest may list already."""
     replay = changes.replay
@@ -53,10 +53,10 @@ def folders_to_search(
         for folder in likely:
             if folder is not None:
                 searches.setdefault(folder, []).append(file)
-        if len(scattered) <= _ALWAYS_SEARCHED or replay.written_at(path) <= changes.base_time:
+        if len(misplaced) <= _ALWAYS_SEARCHED or replay.written_at(path) <= changes.base_time:
             anywhere.append(file)
-    if len(anywhere) * len(scattered) > _MOST_LOOKUPS:
+    if len(anywhere) * len(misplaced) > _MOST_LOOKUPS:
         raise NeedsSnapshot("many of the added files might have been in another partition")
-    for folder in scattered if anywhere else ():
+    for folder in misplaced if anywhere else ():
         searches.setdefault(folder, []).extend(anywhere)
     return searches

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from bridge.datafiles.copy.names import COPIES
 from bridge.datafiles.readers import Readers, ReadSchema
-from bridge.datafiles.resolver import REWRITE, Rewriter
+from bridge.datafiles.resolver import REWRITE, FileResolver
 from bridge.delta.table_configuration import TableConfiguration
 from bridge.delta.update import TableUpdate
 from bridge.engines.partitions import PartitionFolders
@@ -13,7 +13,7 @@ from bridge.formats.symlink.layout import LINE_BREAKS
 from bridge.publication.publication import Publication
 
 
-def open_rewriter(publication: Publication, update: TableUpdate) -> Rewriter:
+def open_resolver(publication: Publication, update: TableUpdate) -> FileResolver:
     """Refuses whatever the table's configuration alone rules out."""
     options, readers = publication.options, _readers(publication, update.configuration)
     renamed = readers.schema.renamed()
@@ -25,13 +25,13 @@ def open_rewriter(publication: Publication, update: TableUpdate) -> Rewriter:
             "Pass --view to serve it through a view, or --rewrite for copies." if view_would_do else REWRITE,
             code="column_mapping",
         )
-    rewriter = Rewriter(publication, update, readers)
+    resolver = FileResolver(publication, update, readers)
     if readers.engines:
         from bridge.engines.columns import check_columns, served_columns
 
         for engine in readers.engines:
             check_columns(served_columns(update.configuration, options), engine)
-    return rewriter
+    return resolver
 
 
 def caveats(publication: Publication, configuration: TableConfiguration) -> list[Notice]:
@@ -43,7 +43,7 @@ def caveats(publication: Publication, configuration: TableConfiguration) -> list
     return list(caveats_of_columns(served_columns(configuration, publication.options), publication.options))
 
 
-def serves_alike(publication: Publication, one: TableConfiguration, other: TableConfiguration) -> bool:
+def same_layout(publication: Publication, one: TableConfiguration, other: TableConfiguration) -> bool:
     """Whether every file has the same folder and URL under both configurations."""
 
     def signature(configuration: TableConfiguration) -> object:

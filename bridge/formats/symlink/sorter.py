@@ -85,7 +85,7 @@ class Sorter(Generic[Label, Group]):
     def finish(self, work: Callable[[list[Piece]], list[R]]) -> dict[Group, R]:
         """`work` gets all the pieces of a few groups, and gives a result for each group, in order. Call it once."""
         files = sum(piece.files for piece in self._pieces)
-        jobs = deal(self._pieces, max(1, FILES_AT_A_TIME * len(self._numbers) // max(1, files)))
+        jobs = split_into_jobs(self._pieces, max(1, FILES_AT_A_TIME * len(self._numbers) // max(1, files)))
         results = (result for results in each(work, jobs, CORES) for result in results)
         return dict(zip(self._numbers, results, strict=True))
 
@@ -105,7 +105,7 @@ def _in_arrow(numbers: "array[int]") -> ArrowArray:
     return pa.Array.from_buffers(pa.int32(), len(numbers), [None, pa.py_buffer(numbers.tobytes())])
 
 
-def deal(pieces: list[Piece], groups_per_job: int) -> list[list[Piece]]:
+def split_into_jobs(pieces: list[Piece], groups_per_job: int) -> list[list[Piece]]:
     """The pieces of each job, in the order of their groups. It empties the list, so that a run can be freed early."""
     jobs: dict[int, list[Piece]] = {}
     for run, first, end in pieces:

@@ -16,14 +16,14 @@ from bridge.publication.state import PublishedVersion
 if TYPE_CHECKING:
     from bridge.delta.file_batch import FileBatch
 
-Volumes = dict[str, list[int | None]]
+PartitionStatistics = dict[str, list[int | None]]
 
 
 def is_in_a_metastore(publication: Publication) -> bool:
     return publication.default_reader == "trino"
 
 
-def volumes_of(published: PublishedVersion) -> dict[str, tuple[int, int | None, int]] | None:
+def statistics_of(published: PublishedVersion) -> dict[str, tuple[int, int | None, int]] | None:
     """With each folder's files. None if they are not recorded, or an earlier release has moved on without them."""
     recorded, manifests = published.format_state.get("volumes"), published.format_state["manifests"]
     if not isinstance(recorded, dict) or published.format_state.get("volumes_version") != published.version:
@@ -69,7 +69,7 @@ class Tally:
         for code, files, counted, total, size in zip(*sums.to_pydict().values(), strict=True):
             self._parts.append((self._folders.of(batch.partitions[code]), files, counted, total or 0, size or 0))
 
-    def volumes(self) -> Volumes:
+    def volumes(self) -> PartitionStatistics:
         sums: dict[str, list[int]] = {}
         for folder, *numbers in self._parts:
             sums[folder] = [one + other for one, other in zip(sums.get(folder, [0] * 4), numbers, strict=True)]
