@@ -12,9 +12,8 @@ from bridge.commands.sync import sync
 from bridge.config.keywords import Keywords
 from bridge.config.options import Options, TableArgument, parse_options
 from bridge.config.toml import read_config
-from bridge.delta.log_segment import list_log, list_whole_log
+from bridge.delta.log import DeltaLog
 from bridge.errors import BridgeError, Refused, UsageError, extra
-from bridge.storage.registry import open_store
 
 with extra("airflow"):
     import airflow
@@ -149,10 +148,7 @@ class DeltaVersionSensor(BaseSensorOperator, _OnOneTable):
         if self.after is None:
             found = [quick_status(options) for options in entries]
             return PokeReturnValue(any(status.state != "current" for status in found), found[0].version)
-        store = open_store(entries[0].table, entries[0].storage_options)
-        latest = list_log(store, max(int(self.after), 0)).latest
-        if latest < 0:
-            latest = list_whole_log(store).latest
+        latest = DeltaLog.open(entries[0].table, entries[0].storage_options).latest(max(int(self.after), 0))
         return PokeReturnValue(latest > int(self.after), latest)
 
 

@@ -12,7 +12,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bridge.config.options import Options
-from bridge.delta.log_segment import list_log
 from bridge.errors import BridgeError, Refused
 from bridge.formats.format import Format, Plan
 from bridge.formats.registry import FORMATS, open_publication
@@ -80,8 +79,7 @@ class Context(Struct, frozen=True, kw_only=True):
         from bridge.catalogs.registrations import ownership_of
 
         try:
-            listing = list_log(self.publication.table, before.version)
-            if listing.latest != before.version or not listing.holds(before.position):
+            if not self.publication.log.listing(before.version).ends_at(before.position):
                 ownership = ownership_of(self.publication.with_defaults(before.options), None)
                 self.catalog.mark_stale(name, ownership, f"Later commits are refused. {refusal.cause}")
         except BridgeError as error:

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from bridge.commands.context import Context, open_context
 from bridge.commands.sync import apply
 from bridge.config.options import Options
-from bridge.delta.log_segment import list_whole_log
 from bridge.errors import Notice, StorageError
 from bridge.formats.format import Garbage, Plan
 from bridge.publication.lease import hold
@@ -56,7 +55,7 @@ def collect_garbage(options: Options, *, dry_run: bool = False) -> tuple[Garbage
     retired = state.published.retired if state.published else {}
     has_work = garbage.files or garbage.other_files or garbage.waiting != retired
     if not has_work and not state.published:
-        list_whole_log(context.publication.table)  # A mistyped path must not pass for a table with nothing to collect.
+        context.publication.log.full_listing()  # A mistyped path must not pass for a table with nothing to collect.
     if dry_run or not has_work:
         return garbage, warnings
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from bridge.config.options import Options
 from bridge.delta.history import Commit, describe_commits
-from bridge.delta.log_segment import list_whole_log
 from bridge.errors import UsageError
 from bridge.formats.registry import open_publication
 
@@ -20,7 +19,7 @@ def history_of(options: Options, limit: int | None) -> list[HistoryEntry]:
         raise UsageError("--limit must be at least 1.")
     publication, _, state = open_publication(options)
     published = state.published
-    listing = list_whole_log(publication.table)
+    listing = publication.log.full_listing()
     marked = published.version if published and listing.holds(published.position) else None
-    commits = describe_commits(publication.table, listing, sorted(listing.commits, reverse=True)[:limit])
+    commits = describe_commits(publication.log, listing, sorted(listing.commits, reverse=True)[:limit])
     return [HistoryEntry(**vars(commit), published=commit.version == marked) for commit in commits]

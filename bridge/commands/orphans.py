@@ -11,7 +11,7 @@ from bridge.catalogs.registry import open_catalog
 from bridge.config.lake import Config, Lake
 from bridge.config.options import Options
 from bridge.config.parsers import Name
-from bridge.delta.log_segment import LOG, list_log
+from bridge.delta.log import DeltaLog
 from bridge.errors import BridgeError, UsageError
 from bridge.storage.location import Location, split_url
 from bridge.storage.registry import open_store
@@ -124,8 +124,7 @@ class _Judge:
         return Orphan(options=options, output=entry.output, cause=cause)
 
     def _is_gone(self, options: Options) -> bool:
-        store = open_store(options.table, options.storage_options)
-        if store.stat(f"{LOG}/_last_checkpoint") or list_log(store).latest >= 0:
+        if DeltaLog.open(options.table, options.storage_options).exists():
             return False
         if options.table.scheme != "file":
             return True

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from bridge.commands.context import Context, open_context
 from bridge.commands.result import Result, describe
 from bridge.config.options import SHAPING_FILES, Options
-from bridge.delta.log import DeltaLog
 from bridge.delta.log_segment import DamagedCheckpoint
+from bridge.delta.reader import LogReader
 from bridge.delta.update import NeedsEveryFooter, NeedsSnapshot
 from bridge.errors import Refused, StorageError
 from bridge.formats.format import Plan
@@ -120,10 +120,10 @@ def apply(plan: Plan, lease: Lease, progress: Progress) -> PublishedVersion:
 def _plan_files(context: Context, publication: Publication, state: State, full_because: str | None) -> Plan:
     """Read the log, and hand it to the format: just the changes if they are enough, and else the whole snapshot."""
     options, before = publication.options, state.published
-    log = DeltaLog(publication.table, with_statistics=context.format.needs_statistics(publication))
+    reader = LogReader(publication.log, with_statistics=context.format.needs_statistics(publication))
     if before and not full_because:
         try:
-            changes = log.changes_since(before.position, before.configuration)
+            changes = reader.changes_since(before.position, before.configuration)
             plan = context.format.plan(publication, changes, before)
             return replace(plan, published=publication.with_retention(plan.published))
         except NeedsSnapshot as why:
@@ -133,13 +133,13 @@ def _plan_files(context: Context, publication: Publication, state: State, full_b
 
     logger.debug("Planning a full run on %s, because %s", options.table, full_because)
     while True:
-        snapshot = log.snapshot(options.version, options.timestamp)
+        snapshot = reader.snapshot(options.version, options.timestamp)
         try:
             publication.check_source(snapshot, before)
             plan = context.format.plan(publication, snapshot, before)
-            return replace(plan, reason=full_because, warnings=(*log.warnings, *plan.warnings))
+            return replace(plan, reason=full_because, warnings=(*reader.warnings, *plan.warnings))
         except DamagedCheckpoint as damage:
-            log.pass_over(damage)
+            reader.pass_over(damage)
         except NeedsEveryFooter as why:
             logger.debug("Opening every footer, because %s", why)
             publication = replace(publication, opens_every_footer=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from bridge.delta.log import DeltaLog
 from bridge.delta.log_segment import LogListing
 from bridge.delta.replay import read_commits
 from bridge.errors import Refused
-from bridge.storage.store import Store
 
 _YEAR_10000 = 253_402_300_799_000
 
@@ -23,8 +23,8 @@ class Commit:
     removed: int
 
 
-def describe_commits(store: Store, listing: LogListing, versions: Sequence[int]) -> Iterable[Commit]:
-    commits = read_commits(store, [listing.commits[version] for version in versions])
+def describe_commits(log: DeltaLog, listing: LogListing, versions: Sequence[int]) -> Iterable[Commit]:
+    commits = read_commits(log.store, [listing.commits[version] for version in versions])
     for version, (entry, pieces) in zip(versions, commits, strict=True):
         lines = [line for piece in pieces for line in piece]
         info = next((line.commit_info for line in reversed(lines) if isinstance(line.commit_info, dict)), {})
@@ -37,13 +37,13 @@ def describe_commits(store: Store, listing: LogListing, versions: Sequence[int])
         yield Commit(version=version, time=time, operation=operation, added=added, removed=removed)
 
 
-def version_at(store: Store, listing: LogListing, moment: datetime) -> int:
+def version_at(log: DeltaLog, listing: LogListing, moment: datetime) -> int:
     """The last version committed at or before `moment`.
 
     From the newest back, not by halving: after a table is copied, the file times of its early commits can be
     later than the in-commit timestamps of those that follow.
     """
-    for commit in describe_commits(store, listing, sorted(listing.commits, reverse=True)):
+    for commit in describe_commits(log, listing, sorted(listing.commits, reverse=True)):
         if commit.time <= moment:
             if commit.version != listing.latest and commit.version + 1 not in listing.commits:
                 break

@@ -1,220 +1,84 @@
-"""The one way to read a table's log."""
+"""The one place that knows which commits a table has."""
 
-import json
-import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from datetime import datetime
-from functools import partial
+import re
+from collections.abc import Mapping
 from typing import Any
 
-from bridge.delta.log_segment import (
-    LOG,
-    DamagedCheckpoint,
-    LogListing,
-    LogPosition,
-    LogSegment,
-    list_log,
-    list_whole_log,
-)
-from bridge.delta.replay import replay_commits
-from bridge.delta.table_configuration import TableConfiguration, parse_configuration
-from bridge.delta.update import Changes, NeedsSnapshot, Snapshot
-from bridge.errors import RESTORE, LogError, Malformed, Notice, Refused, UsageError
-from bridge.storage.store import FileInfo, Store
+from bridge.delta.log_segment import LOG, LogListing, LogPosition, commit_key
+from bridge.errors import LogError
+from bridge.storage.location import Location
+from bridge.storage.registry import open_store
+from bridge.storage.store import Store
 
-logger = logging.getLogger(__name__)
+LAST_CHECKPOINT = f"{LOG}/_last_checkpoint"
 
-
-class LastCheckpoint:
-    """Only a hint: the file may be missing, stale or damaged, and then this says nothing."""
-
-    def __init__(self, fields: Any = None) -> None:
-        self._fields = fields if isinstance(fields, dict) else {}
-        self.version = self._number("version") or 0
-
-    def counts_for(self, checkpoint: Sequence[FileInfo], *, trust_rows: bool) -> tuple[int | None, int | None]:
-        """How many files and how many rows a checkpoint should have, where that is known."""
-        version = self._number("version")
-        if version is None or not checkpoint[0].key.startswith(f"{LOG}/{version:020}."):
-            return None, None
-        rows = self._number("size")
-        # Early releases of delta-rs put the bytes there. A version can also have checkpoints of several forms.
-        is_other = rows == sum(part.size for part in checkpoint) or (self._number("parts") or 1) != len(checkpoint)
-        return self._number("numOfAddFiles"), rows if trust_rows and not is_other else None
-
-    def _number(self, key: str) -> int | None:
-        value = self._fields.get(key)
-        return value if type(value) is int and 0 <= value < 2**63 else None
-
-
-def read_last_checkpoint(store: Store) -> LastCheckpoint:
-    blob = store.read(f"{LOG}/_last_checkpoint")
-    try:
-        return LastCheckpoint(json.loads(blob.data) if blob else None)
-    except (RecursionError, ValueError):
-        return LastCheckpoint()
+_COMMIT_PATH = re.compile(rf"(.*)/{LOG}/([0-9]{{20}})\.json", re.DOTALL)
 
 
 class DeltaLog:
-    def __init__(self, store: Store, *, with_statistics: bool = False) -> None:
-        self._store = store
-        self._with_statistics = with_statistics
-        self._damaged: dict[str, DamagedCheckpoint] = {}
-        self._doubted: dict[str, DamagedCheckpoint] = {}
-        self._last_checkpoint = LastCheckpoint()
+    """Answers every question about a table's versions. Nothing else lists or probes `_delta_log`.
 
-    @property
-    def warnings(self) -> list[Notice]:
-        """One for each checkpoint that was passed over, or used in spite of a doubt."""
-        passed_over = [f"{damage.cause} Older files of the log stood in for it." for damage in self._damaged.values()]
-        doubted = [f"{doubt.cause} It was used, since some writers miscount." for doubt in self._doubted.values()]
-        warnings = [Notice(code="checkpoint_passed_over", text=text) for text in passed_over]
-        return warnings + [Notice(code="checkpoint_doubted", text=text) for text in doubted]
+    For a table whose commits a catalog ratifies, this class would add those commits to its answers.
+    """
 
-    def changes_since(self, base: LogPosition, base_configuration: TableConfiguration) -> Changes:
-        """Costs one listing, and one read for each new commit."""
-        listing = list_log(self._store, base.version)
-        if not listing.holds(base):
-            raise NeedsSnapshot(
-                f"commit {base.version} is gone or is another: the log was cleaned, or the table recreated"
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    @classmethod
+    def open(cls, table: Location, storage_options: Mapping[str, Any]) -> "DeltaLog":
+        return cls(open_store(table, storage_options))
+
+    def listing(self, start: int = 0) -> LogListing:
+        """List the commits and checkpoints from version `start` on."""
+        # ":" sorts after the digits, so the listing stops before `_sidecars` and `_staged_commits`.
+        return LogListing.of(self.store.files(LOG, after=f"{start:020d}", before=":"))
+
+    def full_listing(self) -> LogListing:
+        """List every commit and checkpoint. Raises unless the folder is a Delta table."""
+        listing = self.listing()
+        if listing.latest < 0:
+            raise self._no_table()
+        return listing
+
+    def latest(self, start: int = 0) -> int:
+        """Return the newest version. The answer is cheaper if that is `start` or later."""
+        latest = self.listing(start).latest
+        return latest if latest >= 0 else self.full_listing().latest
+
+    def exists(self) -> bool:
+        return bool(self.store.stat(LAST_CHECKPOINT)) or self.listing().latest >= 0
+
+    def holds(self, position: LogPosition) -> bool:
+        """Tell whether the log still has the very commit that was seen earlier."""
+        return self.listing(position.version).holds(position)
+
+    def has_commit(self, version: int) -> bool:
+        """Tell by one HEAD request whether a version's commit exists."""
+        return self.store.stat(commit_key(version)) is not None
+
+    def seems_to_hold(self, position: LogPosition) -> bool:
+        """Answer as `holds` does, by one HEAD request. Its reply may give a less exact time than a listing."""
+        commit = self.store.stat(commit_key(position.version))
+        if commit is None:
+            return False
+        return position.fingerprint.startswith(f"{commit.tag}/") and abs(commit.modified - position.written_at) < 1
+
+    def _no_table(self) -> LogError:
+        """Build the error for a folder with no commits, with a guess at what the folder is."""
+        store, root = self.store, self.store.root
+        remedy = "Check the path: it should be the folder that holds _delta_log."
+        if "=" in root.name():
+            while "=" in root.name():
+                root = root.parent()
+            remedy = f"It looks like a partition. Give the table's folder: {root}"
+        elif any(file.key.endswith(".parquet") for file in store.files("")) or any("=" in f for f in store.folders("")):
+            remedy = (
+                "If it is plain Parquet, convert it first, with deltalake.convert_to_deltalake or CONVERT TO DELTA."
             )
-        commits = listing.commits_between(base.version, listing.latest)
-        if commits is None:
-            raise NeedsSnapshot(f"commits after version {base.version} are gone")
-        logger.debug("Reading %d commits of %s after version %d", len(commits), self._store.root, base.version)
-        try:
-            return self._read_changes(listing, base, base_configuration, commits, self._with_statistics)
-        except (LogError, Refused) as error:
-            if any(version > base.version for version in listing.checkpoints):
-                raise NeedsSnapshot(
-                    f"a checkpoint may spare us a commit that we cannot read ({error.cause})"
-                ) from error
-            raise
-
-    def snapshot(self, version: int | None = None, timestamp: datetime | None = None) -> Snapshot:
-        """The latest, unless a version or a time is given.
-
-        Damage to its checkpoint may show only when its files are read. Then call `pass_over`, and ask again.
-        """
-        for position, segment in self._segments(version, timestamp):
-            if segment.checkpoint and segment.checkpoint[0].key in self._damaged:
-                continue
-            try:
-                return self._read_segment(position, segment, self._with_statistics)
-            except DamagedCheckpoint as damage:
-                self.pass_over(damage)
-        for key, doubt in self._damaged.items():
-            if doubt.is_doubt:  # Nothing can stand in for it, and some writers miscount.
-                self._doubted[key] = self._damaged.pop(key)
-                return self.snapshot(version, timestamp)
-        raise next(iter(self._damaged.values()))
-
-    def pass_over(self, damage: DamagedCheckpoint) -> None:
-        """From now on, build snapshots without this checkpoint."""
-        logger.info("Falling back to older files of the log. %s", damage.cause)
-        self._damaged[damage.checkpoint] = damage
-
-    def _read_changes(
-        self,
-        listing: LogListing,
-        base: LogPosition,
-        base_configuration: TableConfiguration,
-        commits: Sequence[FileInfo],
-        with_statistics: bool,
-    ) -> Changes:
-        replay = replay_commits(self._store, commits, with_statistics)
-        configuration = base_configuration
-        if replay.protocol or replay.metadata:
-            with _naming(commits):
-                configuration = parse_configuration(
-                    replay.protocol or base_configuration.protocol, replay.metadata or base_configuration.metadata
-                )
-        if configuration.declares_mapping and not (base_configuration.declares_mapping or replay.metadata):
-            raise NeedsSnapshot("the protocol now declares column mapping, which earlier metadata may have set")
-        return Changes(
-            position=listing.position(listing.latest),
-            configuration=configuration,
-            base_configuration=base_configuration,
-            base_time=listing.file_of(base.version).modified,
-            replay=replay,
-            with_statistics=partial(self._read_changes, listing, base, base_configuration, commits, True),
-        )
-
-    def _read_segment(self, position: LogPosition, segment: LogSegment, with_statistics: bool) -> Snapshot:
-        start = segment.checkpoint[0].key if segment.checkpoint else "no checkpoint"
-        logger.debug(
-            "Reading version %d of %s: %s, %d commits", position.version, self._store.root, start, len(segment.commits)
-        )
-        replay = replay_commits(self._store, segment.commits, with_statistics)
-        protocol, metadata = replay.protocol, replay.metadata
-        checkpoint = None
-        if segment.checkpoint:
-            from bridge.delta.checkpoint import Checkpoint
-
-            counts = self._last_checkpoint.counts_for(segment.checkpoint, trust_rows=start not in self._doubted)
-            checkpoint = Checkpoint(self._store, segment.checkpoint, counts)
-            protocol = protocol or checkpoint.find("protocol")
-            metadata = metadata or checkpoint.find("metaData")
-        try:
-            with _naming([*segment.checkpoint[:1], *segment.commits]):
-                configuration = parse_configuration(protocol, metadata)
-        except LogError as error:
-            if protocol and metadata and not (replay.protocol or replay.metadata):
-                raise DamagedCheckpoint.of(start, start, str(error.__cause__ or error.cause)) from error
-            raise
-        return Snapshot(
-            position=position,
-            configuration=configuration,
-            checkpoint=checkpoint,
-            replay=replay,
-            has_statistics=with_statistics,
-            with_statistics=partial(self._read_segment, position, segment, True),
-        )
-
-    def _segments(self, version: int | None, timestamp: datetime | None) -> Iterator[tuple[LogPosition, LogSegment]]:
-        """Every way to build the snapshot, cheapest first. There is at least one, or this raises."""
-        pinned = version is not None or timestamp is not None
-        found_any = False
-        self._last_checkpoint = read_last_checkpoint(self._store)
-        if self._last_checkpoint.version and not pinned:
-            listing = list_log(self._store, self._last_checkpoint.version)
-            for segment in listing.segments(listing.latest):
-                found_any = True
-                yield listing.position(listing.latest), segment
-
-        listing = list_whole_log(self._store)
-        version = self._resolve(listing, version, timestamp)
-        for segment in listing.segments(version):
-            found_any = True
-            yield listing.position(version), segment
-        if found_any:
-            return
-        if pinned:
-            raise Refused(
-                f"The log no longer holds version {version}.",
-                "`history` lists the commits that remain.",
-                code="version_gone",
-            )
-        raise listing.gap(version)
-
-    def _resolve(self, listing: LogListing, version: int | None, timestamp: datetime | None) -> int:
-        if timestamp is not None:
-            from bridge.delta.history import version_at
-
-            return version_at(self._store, listing, timestamp)
-        if version is None:
-            return listing.latest
-        if version > listing.latest:
-            raise UsageError(f"The table has no version {version}.", f"Its latest is {listing.latest}.")
-        return version
+        return LogError(f"{store.root} is no Delta table: it has no commits in {LOG}.", remedy, code="no_table")
 
 
-@contextmanager
-def _naming(files: Sequence[FileInfo]) -> Iterator[None]:
-    """For a fault in the table's protocol or metadata, which come from one of these files."""
-    try:
-        yield
-    except Malformed as error:
-        place = files[0].key if len(files) == 1 else f"{files[0].key} to {files[-1].key}"
-        raise LogError(f"The log is damaged in {place}: {error}.", RESTORE) from error
+def parse_commit_location(file: Location) -> tuple[Location, int] | None:
+    """Return the table and the version whose commit this file is, or None for any other file."""
+    match = _COMMIT_PATH.fullmatch(file.path)
+    return (file.with_path(match[1]), int(match[2])) if match else None

@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
 from bridge.errors import RESTORE, LogError
-from bridge.storage.store import FileInfo, Store
+from bridge.storage.store import FileInfo
 
 LOG = "_delta_log"
 
@@ -45,10 +45,6 @@ class LogPosition(Struct, frozen=True, kw_only=True):
         seconds = self.fingerprint.rpartition("/")[2]
         return float(seconds) if re.fullmatch(r"[0-9]{1,11}(\.[0-9]*)?", seconds) else 0.0
 
-    def seems_to_be(self, commit: FileInfo) -> bool:
-        """By a reply to HEAD, whose time may have fewer digits than a listing's."""
-        return self.fingerprint.startswith(f"{commit.tag}/") and abs(commit.modified - self.written_at) < 1
-
 
 class LogSegment(Struct, frozen=True, kw_only=True):
     """The files that make up one version: a whole checkpoint, if any, then commits with no gap."""
@@ -65,6 +61,25 @@ class LogListing(Struct, frozen=True, kw_only=True):
     latest: int
     """The highest version that any file names, a part of a checkpoint included; -1 if there is none."""
 
+    @classmethod
+    def of(cls, files: Iterable[FileInfo]) -> "LogListing":
+        commits = {}
+        # A version can have several checkpoints. Each is known by its version, its number of parts and its name.
+        parts: dict[tuple[int, int, str], dict[int, FileInfo]] = defaultdict(dict)
+        for file in files:
+            name = file.key.removeprefix(f"{LOG}/")
+            if match := _COMMIT.fullmatch(name):
+                commits[int(match[1])] = file
+            elif match := _CHECKPOINT.fullmatch(name):
+                version, part, count = int(match[1]), int(match[2] or 1), int(match[3] or 1)
+                parts[version, count, match[3] or name][part] = file
+        checkpoints: dict[int, list[tuple[FileInfo, ...]]] = {}
+        for (version, count, _), found in parts.items():
+            if len(found) == count and all(1 <= part <= count for part in found):
+                checkpoints.setdefault(version, []).append(tuple(found.values()))
+        latest = max([*commits, *(version for version, _, _ in parts)], default=-1)
+        return cls(commits=commits, checkpoints=checkpoints, latest=latest)
+
     def file_of(self, version: int) -> FileInfo:
         """A version's commit, or its checkpoint if the commit was cleaned away."""
         return self.commits.get(version) or self.checkpoints[version][0][0]
@@ -77,6 +92,10 @@ class LogListing(Struct, frozen=True, kw_only=True):
         """Whether the log still has the very commit that was seen earlier."""
         listed = position.version in self.commits or position.version in self.checkpoints
         return listed and self.position(position.version) == position
+
+    def ends_at(self, position: LogPosition) -> bool:
+        """Tell whether that very commit is still the newest."""
+        return self.latest == position.version and self.holds(position)
 
     def commits_between(self, after: int, last: int) -> tuple[FileInfo, ...] | None:
         """None if any of them is missing."""
@@ -106,44 +125,3 @@ class LogListing(Struct, frozen=True, kw_only=True):
 
 def commit_key(version: int) -> str:
     return f"{LOG}/{version:020}.json"
-
-
-def list_log(store: Store, start: int = 0) -> LogListing:
-    commits = {}
-    # A version can have several checkpoints: each is known by its version, its number of parts and its name.
-    parts: dict[tuple[int, int, str], dict[int, FileInfo]] = defaultdict(dict)
-    # ":" follows the digits, so the listing stops before `_sidecars` and `_staged_commits`.
-    for entry in store.files(LOG, after=f"{start:020d}", before=":"):
-        name = entry.key.removeprefix(f"{LOG}/")
-        if match := _COMMIT.fullmatch(name):
-            commits[int(match[1])] = entry
-        elif match := _CHECKPOINT.fullmatch(name):
-            version, part, count = int(match[1]), int(match[2] or 1), int(match[3] or 1)
-            parts[version, count, match[3] or name][part] = entry
-    checkpoints: dict[int, list[tuple[FileInfo, ...]]] = {}
-    for (version, count, _), found in parts.items():
-        if len(found) == count and all(1 <= part <= count for part in found):
-            checkpoints.setdefault(version, []).append(tuple(found.values()))
-    latest = max([*commits, *(version for version, _, _ in parts)], default=-1)
-    return LogListing(commits=commits, checkpoints=checkpoints, latest=latest)
-
-
-def list_whole_log(store: Store) -> LogListing:
-    """Raises unless the folder is a Delta table."""
-    listing = list_log(store)
-    if listing.latest < 0:
-        raise _no_table(store)
-    return listing
-
-
-def _no_table(store: Store) -> LogError:
-    """Say what the folder is, if it is no Delta table."""
-    root = store.root
-    remedy = "Check the path: it should be the folder that holds _delta_log."
-    if "=" in root.name():
-        while "=" in root.name():
-            root = root.parent()
-        remedy = f"It looks like a partition. Give the table's folder: {root}"
-    elif any(entry.key.endswith(".parquet") for entry in store.files("")) or any("=" in f for f in store.folders("")):
-        remedy = "If it is plain Parquet, convert it first, with deltalake.convert_to_deltalake or CONVERT TO DELTA."
-    return LogError(f"{store.root} is no Delta table: it has no commits in {LOG}.", remedy, code="no_table")

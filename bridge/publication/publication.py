@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bridge.config.options import REMEMBERED_BY_OUTPUT, Options
-from bridge.delta.log_segment import list_log
+from bridge.delta.log import DeltaLog
 from bridge.delta.update import Snapshot, TableUpdate
 from bridge.errors import Refused, UsageError, did_you_mean
 from bridge.publication.state import PublishedVersion
@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 class Publication(Struct, frozen=True, kw_only=True):
     options: Options
     table: Store
+    log: DeltaLog
     output: Store
     default_reader: str = ""
     """The engine that the files must suit if none is named: that of the catalog which serves them."""
@@ -42,7 +43,7 @@ class Publication(Struct, frozen=True, kw_only=True):
         table = open_store(options.table, options.storage_options)
         is_same = options.output == options.table and options.output_storage_options is None
         output = table if is_same else open_store(options.output, options.output_settings)
-        return cls(options=options, table=table, output=output)
+        return cls(options=options, table=table, log=DeltaLog(table), output=output)
 
     def with_remembered_options(self, before: PublishedVersion | None) -> "Publication":
         """With the options that the output remembers, where none was given."""
@@ -160,9 +161,9 @@ class Publication(Struct, frozen=True, kw_only=True):
         original = split_url(before.table)
         if not original or not original.shares_bucket(self.options.table):
             return False
-        if list_log(self.table, before.version).holds(before.position):  # The same files, by another path.
+        if self.log.holds(before.position):  # The same files, by another path.
             return False
-        return list_log(open_store(original, self.options.storage_options), before.version).holds(before.position)
+        return DeltaLog.open(original, self.options.storage_options).holds(before.position)
 
     def _check_read_as(self, before: PublishedVersion) -> None:
         """Another mount of the same table needs the same `read_as`, and a copy of the table must not have it."""

@@ -1,7 +1,6 @@
 """Which tables an S3 event notification is about. The queue reader and the Lambda handler share this."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote_plus
@@ -9,11 +8,9 @@ from urllib.parse import unquote_plus
 from bridge.config.lake import Config
 from bridge.config.options import Options, Target
 from bridge.config.outputs import combine, find_collisions, group_by_target
+from bridge.delta.log import DeltaLog, parse_commit_location
 from bridge.errors import BridgeError
 from bridge.storage.location import Location
-from bridge.storage.registry import open_store
-
-_COMMIT = re.compile(r"(.*)/(_delta_log/[0-9]{20}\.json)", re.DOTALL)
 
 
 def outputs_in(event: str | Mapping[str, Any], config: Config) -> dict[Target, list[Options]]:
@@ -27,11 +24,12 @@ def outputs_in(event: str | Mapping[str, Any], config: Config) -> dict[Target, l
     outputs: dict[Target, list[Options]] = {}
     for bucket, spellings in objects:
         for key in spellings:
-            commit = _COMMIT.fullmatch(f"/{key}")
-            entries = config.options_for(Location(scheme="s3", host=bucket, path=commit[1])) if commit else []
+            commit = parse_commit_location(Location(scheme="s3", host=bucket, path=f"/{key}"))
+            entries = config.options_for(commit[0]) if commit else []
             if not (commit and entries):
                 continue
-            if len(spellings) == 1 or open_store(entries[0].table, entries[0].storage_options).stat(commit[2]):
+            table, version = commit
+            if len(spellings) == 1 or DeltaLog.open(table, entries[0].storage_options).has_commit(version):
                 _check_name_is_free(entries[0], config)
                 outputs |= group_by_target(combine(entries))
     return outputs

@@ -11,9 +11,8 @@ from contextlib import suppress
 from bridge.commands.result import Attempt
 from bridge.commands.sync import sync
 from bridge.config.options import Options
-from bridge.delta.log_segment import LogPosition, commit_key, list_log
-from bridge.storage.registry import open_store
-from bridge.storage.store import Store
+from bridge.delta.log import DeltaLog
+from bridge.delta.log_segment import LogPosition
 from bridge.watcher.housekeeping import Housekeeping
 
 logger = logging.getLogger(__name__)
@@ -142,25 +141,24 @@ class FollowedTable:
         if self._position:
             if self.options.pinned:
                 return False
-            store = open_store(self.options.table, self.options.storage_options)
-            if not (store.lists_cheaply or was_told or self._is_worth_a_listing(store, self._position)):
+            log = DeltaLog.open(self.options.table, self.options.storage_options)
+            if not (log.store.lists_cheaply or was_told or self._is_worth_a_listing(log, self._position)):
                 return False
-            listing = list_log(store, self._position.version)
+            listing = log.listing(self._position.version)
             self.latest = max(listing.latest, self._position.version)
-            if listing.latest == self._position.version and listing.holds(self._position):
+            if listing.ends_at(self._position):
                 return False
         self.behind_since = self.behind_since or time.time()
         return True
 
-    def _is_worth_a_listing(self, store: Store, position: LogPosition) -> bool:
+    def _is_worth_a_listing(self, log: DeltaLog, position: LogPosition) -> bool:
         """A HEAD costs a twelfth of a LIST. One looks for the next commit, and now and then one at the published."""
-        if store.stat(commit_key(position.version + 1)):
+        if log.has_commit(position.version + 1):
             return True
         if time.monotonic() + self._interval < self._looked_back + NOTICE_RECREATION_WITHIN:
             return False
         self._looked_back = time.monotonic()
-        published = store.stat(commit_key(position.version))
-        return not (published and position.seems_to_be(published))
+        return not log.seems_to_hold(position)
 
 
 def _condition(attempt: Attempt | None) -> object:

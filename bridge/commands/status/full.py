@@ -8,14 +8,14 @@ from bridge.commands.status.status import Status, describe_published, judged_by_
 from bridge.commands.sync import make_plan
 from bridge.commands.verify.verification import catalog_problems
 from bridge.config.options import Options
-from bridge.delta.log_segment import LogListing, list_whole_log
+from bridge.delta.log import DeltaLog
+from bridge.delta.log_segment import LogListing
 from bridge.delta.replay import replay_commits
 from bridge.engines.columns import check_columns, served_columns
 from bridge.engines.profiles import ENGINES
 from bridge.errors import Notice, Refused
 from bridge.formats.format import Plan
 from bridge.publication.state import PublishedVersion
-from bridge.storage.store import Store
 
 CROWDED = 1000
 
@@ -25,7 +25,7 @@ def full_status(options: Options) -> Status:
     plan = refused = None
     with open_context(options) as context:
         publication, state = context.publication, context.state
-        listing = list_whole_log(publication.table)
+        listing = publication.log.full_listing()
         recorded = context.catalog.read_back(options.name) if context.catalog and options.name else None
         if state.dirty:
             warnings.append(Notice(code="sync_unfinished", text="A sync is under way, or the last one did not finish."))
@@ -53,7 +53,7 @@ def full_status(options: Options) -> Status:
         behind = [registration for registration in published.registrations if registration.behind]
         warnings += [Notice(code="catalog_behind", text=f"The registered table {name} is behind.") for name in behind]
     if published:
-        warnings += _vacuum_risk(publication.table, listing, published)
+        warnings += _vacuum_risk(publication.log, listing, published)
     return (status.with_error(refused) if refused else status).warned(warnings)
 
 
@@ -65,12 +65,12 @@ def _drift(plan: Plan, published: PublishedVersion | None) -> list[Notice]:
     return warnings + [Notice(code="catalog_behind", text=problem) for problem in catalog_problems(plan)]
 
 
-def _vacuum_risk(table: Store, listing: LogListing, published: PublishedVersion) -> list[Notice]:
+def _vacuum_risk(log: DeltaLog, listing: LogListing, published: PublishedVersion) -> list[Notice]:
     commits = listing.commits_between(published.version, listing.latest)
     if commits is None:
         text = "The log was cleaned past the published version, so VACUUM may have deleted published files."
         return [Notice(code="vacuum_risk", text=text)]
-    replay = replay_commits(table, commits)
+    replay = replay_commits(log.store, commits)
     removed = {path for path, _ in replay.removed} - replay.added.keys()
     if not removed:
         return []

@@ -15,7 +15,6 @@ from bridge.config.lake import Lake
 from bridge.config.options import Options
 from bridge.config.outputs import combine
 from bridge.config.parsers import Name
-from bridge.delta.log_segment import list_log, list_whole_log
 from bridge.errors import BridgeError, Notice, as_bridge_error
 from bridge.formats.registry import open_publication
 from bridge.publication.publication import Publication
@@ -50,9 +49,9 @@ def quick_status(options: Options, entries: Mapping[Name, CatalogTable] | None =
     """`entries` are ours in its catalog, if that has been listed."""
     publication, _, state = open_publication(options)
     published = state.published
-    listing = list_log(publication.table, published.version) if published else None
+    listing = publication.log.listing(published.version) if published else None
     if not (published and listing and listing.holds(published.position)):
-        listing = list_whole_log(publication.table)
+        listing = publication.log.full_listing()
     status = describe_published(publication, published, listing, options.version)
     recorded = entries.get(options.name) if entries and options.name else None
     status = replace(status, catalog_version=recorded.version if recorded else None)

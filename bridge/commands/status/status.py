@@ -141,6 +141,6 @@ def unfinished(status: Status, state: State) -> Status:
 
 def _age_of_next_commit(publication: Publication, listing: LogListing, published: PublishedVersion) -> float:
     later = sorted(version for version in listing.commits if version > published.version)
-    for commit in describe_commits(publication.table, listing, later[:1]):
+    for commit in describe_commits(publication.log, listing, later[:1]):
         return round(max(time.time() - commit.time.timestamp(), 0.0), 3)
     return 0.0
