@@ -1,7 +1,7 @@
 """What we ask of a catalog. A new one implements `Catalog`, and is listed in `registry.py`."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -68,6 +68,8 @@ class SymlinkDefinition(Struct, frozen=True, kw_only=True):
 
 class IcebergDefinition(Struct, frozen=True, kw_only=True):
     relation: IcebergRelation
+    number_of: Callable[[str], int | None]
+    """Gives the number of the metadata file at a URL, or None if we did not write it. A later file has a higher one."""
     warnings: tuple[Notice, ...]
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -134,13 +133,8 @@ def plan_retirement(entry: TableDefinition) -> list[Step]:
     ]
 
 
-def mark_behind(
-    registration: Registration,
-    options: Options,
-    before: PublishedVersion,
-    after: PublishedVersion,
-) -> Registration:
-    """The record of a name that a run does not update."""
+def carry_over(registration: Registration, options: Options, before: PublishedVersion) -> Registration:
+    """Return the record of a name that this run does not update, with whatever the run can add to it."""
     if registration.columns is None:
         earlier = replace(options, **before.options)
         registration = replace(
@@ -149,14 +143,6 @@ def mark_behind(
     if not options.catalog and (options.name is None or str(options.name) == registration.name):
         given = options.select(tuple(options.given.intersection(REMEMBERED_BY_NAME)))
         registration = replace(registration, options={**registration.options, **given})
-
-    if registration.metadata_file:
-        return replace(registration, behind=registration.metadata_file != after.format_state["metadata_file"])
-    old, new = before.format_state["manifests"], after.format_state["manifests"]
-    same_files = old == new
-    unnoticed = old.keys() == new.keys() and _definition(before) == _definition(after)
-    if registration.behind or not unnoticed or (registration.follows_files and not same_files):
-        return replace(registration, behind=True)
     return registration
 
 
@@ -192,13 +178,6 @@ def _check_templates(options: Options) -> None:
             "Pass --templates again, or --templates '' to go back to ours.",
             code="templates_needed",
         )
-
-
-def _definition(published: PublishedVersion) -> Any:
-    """All that a catalog holds of a version, but for its partitions."""
-    configuration = published.configuration
-    shaping = [published.options.get(key) for key in ("read_as", "skip_column", "view")]
-    return configuration.fields, configuration.partition_fields, shaping
 
 
 def _partition_columns(published: PublishedVersion, options: Options) -> tuple[str, ...]:

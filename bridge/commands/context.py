@@ -54,12 +54,13 @@ class Context(Struct, frozen=True, kw_only=True):
         published = plan.published
         if not (self.catalog or published.registrations):
             return plan
-        from bridge.catalogs.registrations import mark_behind, plan_registration
+        from bridge.catalogs.registrations import carry_over, plan_registration
 
         registrations = []
         for other in published.registrations:
             if other is not own and before:
-                registrations.append(mark_behind(other, plan.publication.options, before, published))
+                carried = carry_over(other, plan.publication.options, before)
+                registrations.append(replace(carried, behind=self.format.is_behind(other, before, published)))
         steps, warnings = list(plan.steps), plan.warnings
         if self.catalog:
             entry = self.format.table_definition(plan.publication, published, None if plan.reason else before)

@@ -14,7 +14,7 @@ from bridge.errors import Refused, UsageError
 from bridge.publication.lease import hold
 from bridge.publication.plan import Phase, Runner, Step, in_order
 from bridge.publication.state import PublishedVersion, State
-from bridge.storage.store import ABSENT, OWN_FOLDER, beside_state
+from bridge.storage.store import ABSENT, OWN_FOLDER
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,13 +122,13 @@ def _files_to_purge(
     files = context.format.own_files(publication.output)
     if state.tag == ABSENT and not steps:  # Nothing says that the manifests are ours, and not Spark's.
         files = [key for key in files if key.startswith(OWN_FOLDER)]
-    return [*files, context.state_file.key] if files or state.tag != ABSENT else []
+    return [*files, context.format.state_layout.key] if files or state.tag != ABSENT else []
 
 
 def _sweep(context: Context) -> None:
-    store, key = context.publication.output, context.state_file.key
-    store.delete(list(filter(store.stat, [beside_state(key, "lock")])))
-    for folder in (*context.format.folders, beside_state(key, "tmp")):
+    store = context.publication.output
+    store.delete(list(filter(store.stat, [context.format.state_layout.lock_key])))
+    for folder in (*context.format.folders, store.tmp_folder):
         store.remove_empty_folders(folder)
     if not store.walk(OWN_FOLDER):  # The other format may be at work there.
         store.remove_empty_folders(OWN_FOLDER)

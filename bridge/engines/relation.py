@@ -1,6 +1,5 @@
 """An external table, in terms that suit every catalog and every template."""
 
-import re
 from collections.abc import Collection, Mapping
 
 from msgspec import Struct
@@ -45,20 +44,6 @@ class IcebergRelation(Struct, frozen=True, kw_only=True):
     data_url: str
     location: str
     metadata_file: str
-    """Its name, in the folder `metadata` of the location."""
+    """The name of the file at `metadata_url`."""
+    metadata_url: str
     engines: tuple[str, ...]
-
-    @property
-    def metadata_url(self) -> str:
-        return f"{self.location}/metadata/{self.metadata_file}"
-
-
-def metadata_file(number: int) -> str:
-    """As a reader of `version-hint.text` expects."""
-    return f"v{number}.metadata.json"
-
-
-def number_of_metadata_file(name: str) -> int | None:
-    """None unless we would give a file this name."""
-    match = re.fullmatch(r"v([1-9][0-9]{0,17})\.metadata\.json", name)
-    return int(match[1]) if match else None

@@ -10,6 +10,7 @@ from bridge.errors import Notice
 from bridge.publication.plan import Step
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion, Registration, State
+from bridge.publication.state_file import StateLayout
 from bridge.storage.store import Store
 
 if TYPE_CHECKING:
@@ -51,13 +52,16 @@ class Garbage(Struct, frozen=True, kw_only=True):
     """Copies that the published version does not use, but that must stay for now, and since when."""
 
 
+class FileCounts(Struct, frozen=True, kw_only=True):
+    total: int
+    by_partition: Mapping[str, int] | None = None
+    """None if the format's state does not record them."""
+
+
 class Format(Protocol):
     """A way to publish a table. Its methods only read: all that it writes, it writes in the steps of a plan."""
 
-    state_key: str
-    """Where its state lies, below the output."""
-    state_fields: Mapping[str, type]
-    """What its `format_state` must have."""
+    state_layout: StateLayout
     fixed_options: Mapping[str, Any]
     """The options that mean nothing to it, at the values that say so."""
     copies_folder: str
@@ -80,16 +84,18 @@ class Format(Protocol):
     ) -> "TableDefinition":
         """What a catalog should hold for a version. `base` is the one that an incremental run built on."""
 
+    def is_behind(self, registration: Registration, before: PublishedVersion, after: PublishedVersion) -> bool:
+        """Tell whether a name is out of date once a run that does not update it has published `after`."""
+
+    def count_files(self, published: PublishedVersion) -> FileCounts: ...
+
     def metadata_location(self, publication: Publication, published: PublishedVersion) -> str | None:
-        """The URL of the one file that stands for a version, if the format has such a file."""
-
-    def count_files(self, published: PublishedVersion) -> int: ...
-
-    def files_by_partition(self, published: PublishedVersion) -> Mapping[str, int] | None:
-        """How many data files each partition folder has, if the state says."""
+        """Return the URL of the one file that stands for a version, if the format has such a file."""
+        return None
 
     def plan_expiry(self, publication: Publication, before: PublishedVersion) -> Plan | None:
-        """For `gc`: stop serving the past versions that are no longer retained. None if there are none."""
+        """Plan to stop serving the past versions that are no longer retained. Returns None if there are none."""
+        return None
 
     def find_garbage(self, publication: Publication, state: State) -> Garbage:
         """For `gc`, from what the output really serves. The state only knows since when a copy has been unused."""

@@ -10,28 +10,27 @@ from bridge.formats.symlink.layout import MANIFESTS
 from bridge.publication.publication import Publication
 from bridge.publication.state import State
 from bridge.publication.state_file import StateFile
-from bridge.storage.store import ABSENT
+from bridge.storage.store import ABSENT, Store
 
 FORMATS: dict[str, Format] = {"symlink": SymlinkFormat(), "iceberg": IcebergFormat()}
 
 
 def open_publication(options: Options) -> tuple[Publication, StateFile, State]:
-    """The publication, with its `format` settled, the file that holds its state, and what that says now."""
-    publication = Publication.open(options)
-    name = options.format or "symlink"
-    state_file = _state_file(publication, name)
-    state = state_file.read()
-    if not options.format and state.tag == ABSENT and _holds_only_iceberg(publication):
-        name = "iceberg"
-        state_file = _state_file(publication, name)
-        state = state_file.read()
-    options = replace(options, format=name, **FORMATS[name].fixed_options)
-    return replace(publication, options=options), state_file, state
+    """Open a publication and read its state. With no `format` given, the output's files decide which it is."""
+    publication, state_file, state = _open_as(options, options.format or "symlink")
+    if not options.format and state.tag == ABSENT and _holds_only_iceberg(publication.output):
+        return _open_as(options, "iceberg")
+    return publication, state_file, state
 
 
-def _state_file(publication: Publication, name: str) -> StateFile:
-    return StateFile(publication.output, FORMATS[name].state_key, FORMATS[name].state_fields)
+def _open_as(options: Options, name: str) -> tuple[Publication, StateFile, State]:
+    format = FORMATS[name]
+    publication = Publication.open(
+        replace(options, format=name, **format.fixed_options), format.state_layout.tmp_folder
+    )
+    state_file = StateFile(publication.output, format.state_layout)
+    return publication, state_file, state_file.read()
 
 
-def _holds_only_iceberg(publication: Publication) -> bool:
-    return IcebergFormat.is_in(publication.output) and not publication.output.walk(MANIFESTS)
+def _holds_only_iceberg(output: Store) -> bool:
+    return IcebergFormat.is_in(output) and not output.walk(MANIFESTS)

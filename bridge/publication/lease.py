@@ -68,7 +68,7 @@ class Lease:
         """Delete the state, and so let go."""
         self.guard()
         with self._mutex:
-            self._file.store.delete([self._file.key])
+            self._file.store.delete([self._file.layout.key])
             self._ended.set()
 
     def _acquire(self, seen: State, mark_dirty: bool) -> None:
@@ -148,7 +148,7 @@ def hold(file: StateFile, seen: State, *, mark_dirty: bool = True) -> Iterator[L
 
     Without `mark_dirty`, a lease on local disk is taken with no write, so it can be had when the disk is full.
     """
-    with file.store.lock(file.key) as os_locked:
+    with file.store.lock(file.layout.lock_key) as os_locked:
         lease = Lease(file, os_locked)
         try:
             with nullcontext() if os_locked else waiting_for(f"another run to let go of the lease in {file.location}"):

@@ -38,11 +38,11 @@ class Publication(Struct, frozen=True, kw_only=True):
         return self.options.engine or ((self.default_reader,) if self.default_reader else ())
 
     @classmethod
-    def open(cls, options: Options) -> "Publication":
+    def open(cls, options: Options, tmp_folder: str) -> "Publication":
         """It has just the options that were given, until `with_remembered_options` adds the others."""
-        table = open_store(options.table, options.storage_options)
+        table = open_store(options.table, options.storage_options, tmp_folder)
         is_same = options.output == options.table and options.output_storage_options is None
-        output = table if is_same else open_store(options.output, options.output_settings)
+        output = table if is_same else open_store(options.output, options.output_settings, tmp_folder)
         return cls(options=options, table=table, log=DeltaLog(table), output=output)
 
     def with_remembered_options(self, before: PublishedVersion | None) -> "Publication":

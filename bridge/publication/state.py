@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from bridge.delta.log_segment import LogPosition
 from bridge.delta.table_configuration import TableConfiguration
@@ -24,7 +24,7 @@ class Registration(Struct, frozen=True, kw_only=True):
     """Those that are remembered by name."""
     read_as: str
     """With it follows the URL by which the catalog's entry names its owner."""
-    uses_slots: bool
+    uses_slots: bool = field(name="uses_sides")
     follows_files: bool
     """Any change to the files leaves it behind, and not just one to the partitions or the columns."""
     uses_templates: bool = False

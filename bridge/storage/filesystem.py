@@ -10,7 +10,7 @@ import fsspec
 
 from bridge.errors import BridgeError, StorageError
 from bridge.storage.location import Location
-from bridge.storage.store import ABSENT, Blob, Conflict, Content, FileInfo, NoSuchFile, Write, beside_state
+from bridge.storage.store import ABSENT, TMP_FOLDER, Blob, Conflict, Content, FileInfo, NoSuchFile, Write
 from bridge.threads import waiting_for
 
 # fsspec has no common names for these.
@@ -19,6 +19,8 @@ _TAG_KEYS = ("ETag", "etag", "generation", *_TIME_KEYS)
 
 
 class FilesystemStore:
+    tmp_folder = TMP_FOLDER
+
     def __init__(self, root: Location, storage_options: Mapping[str, Any]) -> None:
         self.root = root
         self._secrets = [value for value in storage_options.values() if isinstance(value, str) and len(value) > 3]
@@ -89,7 +91,7 @@ class FilesystemStore:
 
     @contextmanager
     def create(self, key: str) -> Iterator[IO[bytes]]:
-        temporary = f"{self._base}/{beside_state(key, 'tmp')}/{os.urandom(12).hex()}.tmp"
+        temporary = f"{self._base}/{self.tmp_folder}/{os.urandom(12).hex()}.tmp"
         with self._doing("write", key) as path:
             self._fs.makedirs(os.path.dirname(temporary), exist_ok=True)
             try:

@@ -12,7 +12,7 @@ from typing import IO
 
 from bridge.errors import StorageError
 from bridge.storage.location import Location
-from bridge.storage.store import ABSENT, Blob, Conflict, Content, FileInfo, NoSuchFile, Write, beside_state, chunks_of
+from bridge.storage.store import ABSENT, TMP_FOLDER, Blob, Conflict, Content, FileInfo, NoSuchFile, Write, chunks_of
 from bridge.threads import CORES, waiting_for
 
 logger = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ _REMEDIES = {errno.ENOSPC: "Free some space and run again.", errno.EACCES: _READ
 
 
 class LocalStore:
+    tmp_folder = TMP_FOLDER
     workers = CORES
     writes_at_a_time = 250
     lists_cheaply = True
@@ -91,7 +92,7 @@ class LocalStore:
         key = ""
         try:
             for key, content, expect in writes:
-                drafts.append((key, draft := self._draft(key), expect))
+                drafts.append((key, draft := self._draft(), expect))
                 descriptor = _create(draft)
                 try:
                     _write(descriptor, content)
@@ -136,7 +137,7 @@ class LocalStore:
 
     @contextmanager
     def lock(self, key: str) -> Iterator[bool]:
-        with self._doing("write", beside_state(key, "lock")) as path:
+        with self._doing("write", key) as path:
             _make_folder(os.path.dirname(path))
             file = open(path, "ab")  # noqa: SIM115 (errors in the caller's block are not ours)
             try:
@@ -146,17 +147,17 @@ class LocalStore:
                 with waiting_for(f"another run to let go of {path}"):
                     fcntl.flock(file, fcntl.LOCK_EX)
         with file:
-            self.delete([entry.key for entry in self.files(beside_state(key, "tmp")) if entry.key.endswith(".tmp")])
+            self.delete([entry.key for entry in self.files(self.tmp_folder) if entry.key.endswith(".tmp")])
             yield True
 
-    def _draft(self, key: str) -> str:
+    def _draft(self) -> str:
         """The path for a temporary file, where no engine can see it."""
-        return f"{self.root.path}/{beside_state(key, 'tmp')}/{self._id}-{next(self._drafts)}.tmp"
+        return f"{self.root.path}/{self.tmp_folder}/{self._id}-{next(self._drafts)}.tmp"
 
     @contextmanager
     def _replacing(self, key: str, expect: str | None = None) -> Iterator[int]:
         """A draft, renamed to `key` if the block ends well."""
-        draft = self._draft(key)
+        draft = self._draft()
         with self._doing("write", key) as path:
             descriptor = _create(draft)
             try:

@@ -16,7 +16,7 @@ from obstore import exceptions
 
 from bridge.errors import StorageError
 from bridge.storage.location import Location
-from bridge.storage.store import ABSENT, Blob, Conflict, Content, FileInfo, NoSuchFile, Write
+from bridge.storage.store import ABSENT, TMP_FOLDER, Blob, Conflict, Content, FileInfo, NoSuchFile, Write
 from bridge.threads import READ_TIMEOUT, each, waiting_for
 
 T = TypeVar("T")
@@ -39,6 +39,7 @@ _NO_BUCKET = re.compile("NoSuchBucket|ContainerNotFound")
 
 
 class ObjectStore(ABC):
+    tmp_folder = TMP_FOLDER
     workers = 64
     writes_at_a_time = 1
     lists_cheaply = False

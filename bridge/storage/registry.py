@@ -5,10 +5,16 @@ from typing import Any
 
 from bridge.storage.local import LocalStore
 from bridge.storage.location import Location
-from bridge.storage.store import Store
+from bridge.storage.store import TMP_FOLDER, Store
 
 
-def open_store(root: Location, storage_options: Mapping[str, Any]) -> Store:
+def open_store(root: Location, storage_options: Mapping[str, Any], tmp_folder: str = TMP_FOLDER) -> Store:
+    store = _choose_store(root, storage_options)
+    store.tmp_folder = tmp_folder
+    return store
+
+
+def _choose_store(root: Location, storage_options: Mapping[str, Any]) -> Store:
     if root.scheme == "file":
         return LocalStore(root)
     if root.scheme == "s3" and "filesystem" not in storage_options:

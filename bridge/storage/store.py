@@ -14,12 +14,7 @@ ABSENT = ""
 
 # Trino reads even hidden subfolders of the manifest folder, so all else of ours lives beside it.
 OWN_FOLDER = "_delta_bridge"
-ICEBERG_FOLDER = f"{OWN_FOLDER}/iceberg"
-
-
-def beside_state(key: str, name: str) -> str:
-    """The `lock` or the `tmp` folder that goes with a file. Each format has its own, so that both can run at once."""
-    return f"{ICEBERG_FOLDER}.{name}" if key.startswith(ICEBERG_FOLDER) else f"{OWN_FOLDER}/{name}"
+TMP_FOLDER = f"{OWN_FOLDER}/tmp"
 
 
 class Conflict(StorageError):
@@ -78,6 +73,8 @@ class Store(Protocol):
     """The files below `root`, by keys that are taken literally. Every failure is a StorageError."""
 
     root: Location
+    tmp_folder: str
+    """Holds files while they are being written, on a store that puts them in place by a rename."""
     workers: int
     """How many calls are worth making at once."""
     writes_at_a_time: int
@@ -120,4 +117,4 @@ class Store(Protocol):
         """It, and those below it, where the store has such things."""
 
     def lock(self, key: str) -> AbstractContextManager[bool]:
-        """Wait for a state file's lock, which dies with its process. Yields False where the store has none."""
+        """Wait for the OS lock on the file `key`, then empty `tmp_folder`. Yields False where there is no such lock."""

@@ -112,7 +112,7 @@ class MetastoreCatalog:
     def _plan_iceberg(self, entry: IcebergDefinition, ownership: Ownership, options: Options) -> list[Step]:
         name = entry.relation.name
         existing = self._metastore.get(name)
-        steps = Pointer(self._metastore, entry.relation, ownership, adopt=options.adopt).plan(existing)
+        steps = Pointer(self._metastore, entry, ownership, adopt=options.adopt).plan(existing)
         if existing and existing.spec.view_text:
             steps += Reconciler(self._metastore, ownership, adopt=False).plan_leftovers(name, keep=[])
         return steps

@@ -4,13 +4,12 @@ import logging
 from dataclasses import replace
 from functools import partial
 
-from bridge.catalogs.catalog import Ownership, not_ours, other_format
+from bridge.catalogs.catalog import IcebergDefinition, Ownership, not_ours, other_format
 from bridge.catalogs.metastore.metastore import METADATA_LOCATION, ConcurrentUpdate, ExistingTable, Metastore, TableSpec
 from bridge.catalogs.metastore.specs import ADOPTED, OUTPUT, iceberg_spec, merged, same_definition
-from bridge.engines.relation import IcebergRelation, number_of_metadata_file
 from bridge.errors import CatalogError, Refused
 from bridge.publication.plan import Step, catalog_step
-from bridge.storage.store import ICEBERG_FOLDER, Conflict
+from bridge.storage.store import OWN_FOLDER, Conflict
 
 logger = logging.getLogger(__name__)
 
@@ -19,17 +18,20 @@ _ATTEMPTS = 5
 
 def output_of(spec: TableSpec) -> str | None:
     """The output that an entry serves. An engine that writes to an Iceberg table may drop our parameters."""
-    output, found, _ = spec.parameters.get(METADATA_LOCATION, "").rpartition(f"/{ICEBERG_FOLDER}/metadata/")
+    output, found, _ = spec.parameters.get(METADATA_LOCATION, "").rpartition(f"/{OWN_FOLDER}/")
     return spec.parameters.get(OUTPUT) or (output if found else None)
 
 
 class Pointer:
-    def __init__(self, metastore: Metastore, relation: IcebergRelation, ownership: Ownership, *, adopt: bool) -> None:
+    def __init__(
+        self, metastore: Metastore, definition: IcebergDefinition, ownership: Ownership, *, adopt: bool
+    ) -> None:
         self._metastore = metastore
-        self._name = relation.name
+        self._name = definition.relation.name
+        self._number_of = definition.number_of
         self._ownership = ownership
         self._adopt = adopt
-        self._wanted = iceberg_spec(relation, ownership)
+        self._wanted = iceberg_spec(definition.relation, ownership)
 
     def plan(self, existing: ExistingTable | None) -> list[Step]:
         name = self._name
@@ -57,7 +59,7 @@ class Pointer:
             raise not_ours(self._name, owner, "Pass --adopt to take it over, or choose another name.")
         if spec.format != "iceberg":
             raise other_format(self._name, spec.format)
-        if _number(spec) is None:
+        if self._number(spec) is None:
             raise Refused(
                 f"Someone wrote to the Iceberg table {self._name}: it points at {_pointer(spec)}, which is not ours."
                 " Delta has none of those changes.",
@@ -69,10 +71,13 @@ class Pointer:
 
     def _merged(self, existing: ExistingTable) -> TableSpec:
         spec = merged(self._wanted, existing.spec)
-        was_written_to = existing.spec.format == "iceberg" and _number(existing.spec) is None
+        was_written_to = existing.spec.format == "iceberg" and self._number(existing.spec) is None
         if was_written_to and ADOPTED not in existing.spec.parameters:  # It only lost our parameters.
             return replace(spec, parameters={key: value for key, value in spec.parameters.items() if key != ADOPTED})
         return spec
+
+    def _number(self, spec: TableSpec) -> int | None:
+        return self._number_of(_pointer(spec))
 
     def _rebuild(self, spec: TableSpec, existing: ExistingTable) -> None:
         self._metastore.drop(self._name)
@@ -85,7 +90,7 @@ class Pointer:
                 break
             self._check(existing)
             has_moved = _pointer(existing.spec) != _pointer(planned_on.spec)
-            if has_moved and (_number(existing.spec) or 0) > (_number(self._wanted) or 0):
+            if has_moved and (self._number(existing.spec) or 0) > (self._number(self._wanted) or 0):
                 raise Conflict(f"A later run has moved {self._name} on.")
             try:
                 self._metastore.update(self._name, self._merged(existing), existing)
@@ -98,9 +103,3 @@ class Pointer:
 
 def _pointer(spec: TableSpec) -> str:
     return spec.parameters.get(METADATA_LOCATION, "")
-
-
-def _number(spec: TableSpec) -> int | None:
-    """None if the file is not one of ours."""
-    _, found, name = _pointer(spec).rpartition(f"/{ICEBERG_FOLDER}/metadata/")
-    return number_of_metadata_file(name) if found else None

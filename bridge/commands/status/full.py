@@ -45,8 +45,9 @@ def full_status(options: Options) -> Status:
     status = describe_published(publication, published, listing, plan.published.version if plan else None)
     status = replace(status, catalog_version=recorded.version if recorded else None)
     if plan:
-        files = context.format.files_by_partition(plan.published) or plan.files_by_partition or {}
-        status = replace(status, files=context.format.count_files(plan.published), partitions=len(files.keys() - {""}))
+        counts = context.format.count_files(plan.published)
+        files = counts.by_partition or plan.files_by_partition or {}
+        status = replace(status, files=counts.total, partitions=len(files.keys() - {""}))
         status = judged_by_plan(status, plan, state)
         warnings += [*_drift(plan, published), *plan.warnings, *_crowding(files), *_other_engines(plan)]
     elif published:

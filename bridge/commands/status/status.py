@@ -92,7 +92,7 @@ def describe_published(
     if published is None:
         return status
     format, copies = FORMATS[publication.options.format], count_copies(publication, published)
-    pinned, folders = publication.options.pinned or published.pinned, format.files_by_partition(published)
+    pinned, counts = publication.options.pinned or published.pinned, format.count_files(published)
     lag = max(
         (listing.latest if not pinned else published.version if wanted is None else wanted) - published.version, 0
     )
@@ -102,8 +102,8 @@ def describe_published(
         pinned=pinned,
         lag_commits=lag,
         lag_seconds=_age_of_next_commit(publication, listing, published) if lag else 0.0,
-        files=format.count_files(published),
-        partitions=None if folders is None else len(folders.keys() - {""}),
+        files=counts.total,
+        partitions=None if counts.by_partition is None else len(counts.by_partition.keys() - {""}),
         metadata_location=format.metadata_location(publication.with_defaults(published.options), published),
         copies=copies.count,
         copy_bytes=copies.size,

@@ -23,13 +23,14 @@ from bridge.storage.registry import open_store
 from bridge.threads import CORES, each, waiting_for
 
 
-def make_copies(tasks: Sequence[CopyTask], options: Options, done: Callable[[], None]) -> None:
+def make_copies(tasks: Sequence[CopyTask], options: Options, tmp_folder: str, done: Callable[[], None]) -> None:
     make = partial(
         make_copy,
         table=options.table,
         output=options.output,
         storage_options=dict(options.storage_options),
         output_settings=dict(options.output_settings),
+        tmp_folder=tmp_folder,
     )
     if options.scheduler:
         _on_cluster(make, tasks, options.scheduler, done)
@@ -48,8 +49,9 @@ def make_copy(
     output: Location,
     storage_options: Mapping[str, Any],
     output_settings: Mapping[str, Any],
+    tmp_folder: str,
 ) -> None:
-    store = open_store(output, output_settings)
+    store = open_store(output, output_settings, tmp_folder)
     if task.source is None:
         assert task.schema
         schema = pa.schema({field.name: arrow_type(field.type) for field in task.schema.fields})

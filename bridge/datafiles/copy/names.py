@@ -12,11 +12,9 @@ import msgspec
 
 from bridge.delta.actions import DataFile
 from bridge.delta.schema import Array, DataType, Field, Map, Struct
-from bridge.storage.store import OWN_FOLDER, Store
+from bridge.storage.store import Store
 
-COPIES = f"{OWN_FOLDER}/copies"
-_COPY_NAME = r"[0-9a-f]{16}/[0-9a-f]{24}-[0-9a-f]{12}-[0-9a-f]{12}\.parquet"
-COPY_KEY = re.compile(f"{COPIES}/{_COPY_NAME}")
+COPY_NAME = r"[0-9a-f]{16}/[0-9a-f]{24}-[0-9a-f]{12}-[0-9a-f]{12}\.parquet"
 
 _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 
@@ -41,16 +39,16 @@ class Origin(msgspec.Struct, frozen=True, kw_only=True):
         return cls(path=path, deletion_vector=vector)
 
 
-def copy_key(table_id: str, folder: str, file: DataFile | None, columns: str, copies: str = COPIES) -> str:
+def copy_key(table_id: str, folder: str, file: DataFile | None, columns: str, copies: str) -> str:
     """`columns` is empty if the copy keeps its source's. A partition's copies share a folder."""
     origin = Origin.of_file(file)
     name = f"{origin.path}-{origin.deletion_vector}-{_digest(table_id + columns, 12)}.parquet"
     return f"{copies}/{_digest(folder, 16)}/{name}"
 
 
-def list_copies(output: Store, copies: str = COPIES) -> dict[str, int]:
+def list_copies(output: Store, copies: str) -> dict[str, int]:
     """The size of each copy that exists. A file with any other name is not ours."""
-    ours = re.compile(f"{copies}/{_COPY_NAME}")
+    ours = re.compile(f"{copies}/{COPY_NAME}")
     return {entry.key: entry.size for entry in output.walk(copies) if ours.fullmatch(entry.key)}
 
 

@@ -64,7 +64,9 @@ def copy_steps(
     def copy(runner: Runner) -> None:
         from bridge.datafiles.copy.copier import make_copies
 
-        make_copies(missing, publication.options, runner.progress("Copying", len(missing)))
+        make_copies(
+            missing, publication.options, publication.output.tmp_folder, runner.progress("Copying", len(missing))
+        )
 
     steps = reuse_steps(publication.output, folder, reusable)
     if missing:

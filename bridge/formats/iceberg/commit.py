@@ -5,9 +5,8 @@ import time
 import zlib
 from collections.abc import Callable, Sequence
 
-from bridge.engines.relation import metadata_file
 from bridge.errors import Notice
-from bridge.formats.iceberg.layout import METADATA, VERSION_HINT, manifest_list_name
+from bridge.formats.iceberg.layout import METADATA, VERSION_HINT, manifest_list_name, metadata_file
 from bridge.formats.iceberg.manifest_list import LIST_CHECKSUM, encode_manifest_list
 from bridge.formats.iceberg.manifests import Draft, ManifestPair, ManifestWriter
 from bridge.formats.iceberg.metadata import (

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from bridge.delta.update import Changes, NeedsSnapshot, TableUpdate
 from bridge.errors import Notice
-from bridge.formats.format import Garbage, Plan
-from bridge.formats.iceberg.layout import COPIES, METADATA, VERSION_HINT
+from bridge.formats.format import FileCounts, Format, Garbage, Plan
+from bridge.formats.iceberg.layout import COPIES, ICEBERG_FOLDER, METADATA, VERSION_HINT, number_of_metadata_url
 from bridge.publication.publication import Publication
-from bridge.publication.state import PublishedVersion, State
-from bridge.storage.store import ICEBERG_FOLDER, Store
+from bridge.publication.state import PublishedVersion, Registration, State
+from bridge.publication.state_file import StateLayout
+from bridge.storage.store import Store
 
 if TYPE_CHECKING:
     from bridge.catalogs.catalog import TableDefinition
@@ -21,11 +22,15 @@ _DENY_DELETES = Notice(
 )
 
 
-class IcebergFormat:
+class IcebergFormat(Format):
     """All but the name of the latest metadata file and the number of data files is in the metadata itself."""
 
-    state_key = f"{ICEBERG_FOLDER}.json"
-    state_fields: Mapping[str, type] = {"metadata_file": str, "files": int}
+    state_layout = StateLayout(
+        key=f"{ICEBERG_FOLDER}.json",
+        lock_key=f"{ICEBERG_FOLDER}.lock",
+        tmp_folder=f"{ICEBERG_FOLDER}.tmp",
+        fields={"metadata_file": str, "files": int},
+    )
     fixed_options: Mapping[str, Any] = {"view": False, "atomic": False}
     copies_folder = COPIES
     folders: tuple[str, ...] = (ICEBERG_FOLDER,)
@@ -35,7 +40,7 @@ class IcebergFormat:
 
     @classmethod
     def is_in(cls, output: Store) -> bool:
-        return any(output.stat(key) for key in (cls.state_key, VERSION_HINT))
+        return any(output.stat(key) for key in (cls.state_layout.key, VERSION_HINT))
 
     def plan(self, publication: Publication, update: TableUpdate, before: PublishedVersion | None) -> Plan:
         if not isinstance(update, Changes):
@@ -68,21 +73,24 @@ class IcebergFormat:
             data_url=publication.url(options.table),
             location=publication.url(options.output.child(ICEBERG_FOLDER)),
             metadata_file=published.format_state["metadata_file"],
+            metadata_url=self.metadata_location(publication, published),
             engines=options.engine,
         )
         is_new = all(registration.name != str(options.name) for registration in published.registrations)
-        return IcebergDefinition(relation=relation, warnings=(_DENY_DELETES,) if is_new else ())
+        return IcebergDefinition(
+            relation=relation, number_of=number_of_metadata_url, warnings=(_DENY_DELETES,) if is_new else ()
+        )
 
     def metadata_location(self, publication: Publication, published: PublishedVersion) -> str:
         return publication.url(
             publication.options.output.child(f"{METADATA}/{published.format_state['metadata_file']}")
         )
 
-    def count_files(self, published: PublishedVersion) -> int:
-        return int(published.format_state["files"])
+    def is_behind(self, registration: Registration, before: PublishedVersion, after: PublishedVersion) -> bool:
+        return bool(registration.metadata_file != after.format_state["metadata_file"])
 
-    def files_by_partition(self, published: PublishedVersion) -> None:
-        return None
+    def count_files(self, published: PublishedVersion) -> FileCounts:
+        return FileCounts(total=published.format_state["files"])
 
     def plan_expiry(self, publication: Publication, before: PublishedVersion) -> Plan | None:
         from bridge.formats.iceberg.garbage import plan_expiry

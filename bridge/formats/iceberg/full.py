@@ -11,7 +11,6 @@ from bridge.datafiles.resolver import ServedFile
 from bridge.delta.actions import DataFile
 from bridge.delta.file_batch import ArrowArray, FileBatch
 from bridge.delta.update import Snapshot
-from bridge.engines.relation import metadata_file, number_of_metadata_file
 from bridge.formats.format import Plan
 from bridge.formats.iceberg.arrangement import (
     MOST_OVERLAP,
@@ -29,7 +28,7 @@ from bridge.formats.iceberg.commit import (
 )
 from bridge.formats.iceberg.derived_files import DerivedFiles
 from bridge.formats.iceberg.entries import ManifestEntries
-from bridge.formats.iceberg.layout import COPIES, VERSION_HINT
+from bridge.formats.iceberg.layout import COPIES, VERSION_HINT, metadata_file, number_of_metadata_file
 from bridge.formats.iceberg.manifest_list import read_manifest_list
 from bridge.formats.iceberg.manifests import DamagedMetadata, ManifestPair, read_entries
 from bridge.formats.iceberg.metadata import DELTA_VERSION, FINGERPRINT, Metadata, find_latest, list_metadata

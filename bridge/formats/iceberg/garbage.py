@@ -12,18 +12,26 @@ from msgspec.structs import replace
 from bridge.datafiles.copy.names import list_copies
 from bridge.delta.replay import LogReplay
 from bridge.delta.update import Changes
-from bridge.engines.relation import metadata_file, number_of_metadata_file
 from bridge.formats.format import Garbage, Plan
 from bridge.formats.iceberg.commit import hint_steps, metadata_step, time_after
 from bridge.formats.iceberg.entries import urls_of
-from bridge.formats.iceberg.layout import COPIES, DELETE_FILE, MANIFEST_OR_LIST, METADATA, VERSION_HINT
+from bridge.formats.iceberg.layout import (
+    COPIES,
+    DELETE_FILE,
+    ICEBERG_FOLDER,
+    MANIFEST_OR_LIST,
+    METADATA,
+    VERSION_HINT,
+    metadata_file,
+    number_of_metadata_file,
+)
 from bridge.formats.iceberg.manifest_list import list_name, read_manifest_list
 from bridge.formats.iceberg.manifests import DamagedMetadata, ManifestPair, read_entries
 from bridge.formats.iceberg.metadata import Json, Metadata, find_latest, is_ours, list_metadata, read_metadata
 from bridge.formats.iceberg.revision import retained, with_snapshots
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion
-from bridge.storage.store import ICEBERG_FOLDER, FileInfo, Store
+from bridge.storage.store import FileInfo, Store
 from bridge.threads import each
 
 

@@ -10,13 +10,12 @@ from msgspec import Struct
 from bridge.datafiles.copy.names import Origin, copy_key
 from bridge.delta.actions import DataFile
 from bridge.delta.update import Changes, NeedsSnapshot
-from bridge.engines.relation import metadata_file, number_of_metadata_file
 from bridge.formats.format import Plan
 from bridge.formats.iceberg.arrangement import MOST_OVERLAP, drafts_of_entries, drafts_of_files, merge_small, overlap
 from bridge.formats.iceberg.commit import hint_steps, lost_snapshots, snapshot_steps, trimming_steps
 from bridge.formats.iceberg.derived_files import DerivedFiles
 from bridge.formats.iceberg.entries import ManifestEntries, urls_of
-from bridge.formats.iceberg.layout import COPIES, VERSION_HINT, delete_file_key
+from bridge.formats.iceberg.layout import COPIES, VERSION_HINT, delete_file_key, metadata_file, number_of_metadata_file
 from bridge.formats.iceberg.manifest_list import read_manifest_list
 from bridge.formats.iceberg.manifests import DamagedMetadata, Draft, ManifestPair, read_entries
 from bridge.formats.iceberg.metadata import FINGERPRINT, ForeignMetadata, Metadata, read_metadata

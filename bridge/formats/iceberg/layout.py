@@ -4,9 +4,10 @@ import re
 
 from bridge.datafiles.copy.names import Origin
 from bridge.delta.actions import DataFile
-from bridge.storage.store import ICEBERG_FOLDER
+from bridge.storage.store import OWN_FOLDER
 
 # The table's location is a folder of its own, because Trino's DROP TABLE deletes all that lies below it.
+ICEBERG_FOLDER = f"{OWN_FOLDER}/iceberg"
 METADATA = f"{ICEBERG_FOLDER}/metadata"
 DELETES = f"{ICEBERG_FOLDER}/deletes"
 COPIES = f"{ICEBERG_FOLDER}/copies"
@@ -14,6 +15,22 @@ VERSION_HINT = f"{METADATA}/version-hint.text"
 
 MANIFEST_OR_LIST = re.compile(rf"{METADATA}/(snap-[0-9]+|[0-9]+-[md][0-9]+)\.avro")
 DELETE_FILE = re.compile(rf"{DELETES}/[0-9a-f]{{24}}-[0-9a-f]{{12}}\.parquet")
+
+
+def metadata_file(number: int) -> str:
+    """Name a metadata file as a reader of `version-hint.text` expects."""
+    return f"v{number}.metadata.json"
+
+
+def number_of_metadata_file(name: str) -> int | None:
+    """Return the number in a metadata file's name, or None if we would never give a file this name."""
+    match = re.fullmatch(r"v([1-9][0-9]{0,17})\.metadata\.json", name)
+    return int(match[1]) if match else None
+
+
+def number_of_metadata_url(url: str) -> int | None:
+    _, found, name = url.rpartition(f"/{METADATA}/")
+    return number_of_metadata_file(name) if found else None
 
 
 def manifest_list_name(snapshot_id: int) -> str:

@@ -8,9 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from bridge.engines.relation import metadata_file, number_of_metadata_file
 from bridge.errors import Refused
-from bridge.formats.iceberg.layout import METADATA
+from bridge.formats.iceberg.layout import METADATA, metadata_file, number_of_metadata_file
 from bridge.storage.store import FileInfo, Store
 
 Json = Mapping[str, Any]

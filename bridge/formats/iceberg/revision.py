@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+from bridge.formats.iceberg.layout import ICEBERG_FOLDER
 from bridge.formats.iceberg.metadata import DELTA_VERSION, ENGINES, NAME_MAPPING, SPEC_ID, Json, Metadata
 from bridge.formats.iceberg.schema import misleads, types_by_id
 from bridge.formats.iceberg.table import IcebergTable
-from bridge.storage.store import ICEBERG_FOLDER
 
 _NO_PARTITION_ID = 999
 _PROPERTIES = {

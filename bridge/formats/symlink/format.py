@@ -3,26 +3,30 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from bridge.datafiles.copy.names import COPIES
 from bridge.delta.update import Changes, NeedsSnapshot, TableUpdate
-from bridge.formats.format import Garbage, Plan
-from bridge.formats.symlink.layout import MANIFESTS
+from bridge.formats.format import FileCounts, Format, Garbage, Plan
+from bridge.formats.symlink.layout import COPIES, MANIFESTS
 from bridge.formats.symlink.manifest import files_in
 from bridge.formats.symlink.statistics import is_in_a_metastore, statistics_of
 from bridge.publication.publication import Publication
-from bridge.publication.state import PublishedVersion, State
+from bridge.publication.state import PublishedVersion, Registration, State
+from bridge.publication.state_file import StateLayout
 from bridge.publication.text_map import TextMap
-from bridge.storage.store import OWN_FOLDER, Conflict, NoSuchFile, Store
+from bridge.storage.store import OWN_FOLDER, TMP_FOLDER, Conflict, NoSuchFile, Store
 
 if TYPE_CHECKING:
     from bridge.catalogs.catalog import TableDefinition
 
 
-class SymlinkFormat:
+class SymlinkFormat(Format):
     """Its state has `manifests`, the checksum of each partition folder's. See also `scattering.py` and `volumes.py`."""
 
-    state_key = f"{OWN_FOLDER}/state.json"
-    state_fields: Mapping[str, type] = {"manifests": TextMap}
+    state_layout = StateLayout(
+        key=f"{OWN_FOLDER}/state.json",
+        lock_key=f"{OWN_FOLDER}/lock",
+        tmp_folder=TMP_FOLDER,
+        fields={"manifests": TextMap},
+    )
     fixed_options: Mapping[str, Any] = {}
     copies_folder = COPIES
     folders: tuple[str, ...] = (MANIFESTS,)
@@ -73,17 +77,15 @@ class SymlinkFormat:
             relation=relation, baseline=baseline, atomic=options.atomic, slots=slots, warnings=warnings
         )
 
-    def metadata_location(self, publication: Publication, published: PublishedVersion) -> None:
-        return None
+    def is_behind(self, registration: Registration, before: PublishedVersion, after: PublishedVersion) -> bool:
+        old, new = before.format_state["manifests"], after.format_state["manifests"]
+        if registration.behind or (registration.follows_files and old != new):
+            return True
+        return old.keys() != new.keys() or _definition(before) != _definition(after)
 
-    def count_files(self, published: PublishedVersion) -> int:
-        return sum(self.files_by_partition(published).values())
-
-    def files_by_partition(self, published: PublishedVersion) -> Mapping[str, int]:
-        return {folder: files_in(checksum) for folder, checksum in published.format_state["manifests"].items()}
-
-    def plan_expiry(self, publication: Publication, before: PublishedVersion) -> None:
-        return None
+    def count_files(self, published: PublishedVersion) -> FileCounts:
+        counts = {folder: files_in(checksum) for folder, checksum in published.format_state["manifests"].items()}
+        return FileCounts(total=sum(counts.values()), by_partition=counts)
 
     def find_garbage(self, publication: Publication, state: State) -> Garbage:
         from bridge.formats.symlink.garbage import find_garbage
@@ -94,3 +96,9 @@ class SymlinkFormat:
         from bridge.formats.symlink.garbage import own_files
 
         return own_files(output)
+
+
+def _definition(published: PublishedVersion) -> object:
+    """Return all that a catalog holds of a version, apart from its partitions."""
+    shaping = [published.options.get(key) for key in ("read_as", "skip_column", "view")]
+    return published.configuration.fields, published.configuration.partition_fields, shaping

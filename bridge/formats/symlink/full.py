@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import compress
 from typing import TYPE_CHECKING
 
-from bridge.datafiles.copy.names import COPIES, list_copies
+from bridge.datafiles.copy.names import list_copies
 from bridge.datafiles.copy.steps import complete_files, copy_steps
 from bridge.datafiles.readers import CopyTask
 from bridge.datafiles.resolver import FileResolver, ServedFile
@@ -12,7 +12,7 @@ from bridge.delta.actions import DataFile
 from bridge.delta.update import Snapshot
 from bridge.formats.format import Plan
 from bridge.formats.symlink.foreign_files import check_foreign_files, checksum_steps
-from bridge.formats.symlink.layout import MANIFESTS, folder_of, is_manifest, manifest_key
+from bridge.formats.symlink.layout import COPIES, MANIFESTS, folder_of, is_manifest, manifest_key
 from bridge.formats.symlink.manifest import Manifest
 from bridge.formats.symlink.misplaced_files import folders_with_misplaced_files, has_misplaced_files
 from bridge.formats.symlink.readers import caveats, open_resolver
@@ -51,7 +51,7 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
     tags = {folder_of(key): entry.tag for key, entry in entries.items() if is_manifest(key)}
     deletes = sorted(tags.keys() - manifests.keys())
 
-    copies = list_copies(store)
+    copies = list_copies(store, COPIES)
     unused_copies = copies.keys() - {task.key for task in tasks}
     reusable = complete_files(store, {key: size for key, size in copies.items() if key not in unused_copies})
     steps = (

@@ -1,12 +1,13 @@
 """The copies that no manifest names, and the sides that no view reads."""
 
+import re
 import time
 
 from bridge.catalogs.catalog import SLOTS
-from bridge.datafiles.copy.names import COPY_KEY, list_copies
+from bridge.datafiles.copy.names import COPY_NAME, list_copies
 from bridge.formats.format import Garbage
 from bridge.formats.symlink.atomic import expired_files, index_key, read_index, slot_root
-from bridge.formats.symlink.layout import MANIFESTS, is_manifest, read_manifests
+from bridge.formats.symlink.layout import COPIES, MANIFESTS, is_manifest, read_manifests
 from bridge.publication.state import State
 from bridge.storage.store import Store
 
@@ -20,10 +21,10 @@ def find_garbage(output: Store, state: State, retention: float) -> Garbage:
         expired += files
         if not files and not _is_idle(output, letter, state):
             roots.append(slot_root(letter))
-    unused = list_copies(output)
+    unused = list_copies(output, COPIES)
     for root in roots if unused else ():
         for manifest in read_manifests(output, root).values():
-            for key in COPY_KEY.findall(bytes(manifest.content).decode(errors="replace")):
+            for key in re.findall(f"{COPIES}/{COPY_NAME}", bytes(manifest.content).decode(errors="replace")):
                 unused.pop(key, None)
     since = {key: retired.get(key, now) for key in sorted(unused)}
     return Garbage(
@@ -36,7 +37,7 @@ def find_garbage(output: Store, state: State, retention: float) -> Garbage:
 def own_files(output: Store) -> list[str]:
     roots = [MANIFESTS, *map(slot_root, SLOTS)]
     manifests = [entry.key for root in roots for entry in output.walk(root) if is_manifest(entry.key)]
-    return [*manifests, *filter(output.stat, map(index_key, SLOTS)), *list_copies(output)]
+    return [*manifests, *filter(output.stat, map(index_key, SLOTS)), *list_copies(output, COPIES)]
 
 
 def _is_idle(output: Store, letter: str, state: State) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from bridge.datafiles.copy.names import COPIES, Origin
+from bridge.datafiles.copy.names import Origin
 from bridge.datafiles.copy.steps import copy_steps, reusable_copies
 from bridge.datafiles.resolver import FileResolver, ServedFile
 from bridge.delta.actions import DataFile
@@ -10,7 +10,7 @@ from bridge.delta.update import Changes, NeedsSnapshot
 from bridge.errors import Refused
 from bridge.formats.format import Plan
 from bridge.formats.symlink.foreign_files import check_foreign_files, checksum_steps
-from bridge.formats.symlink.layout import manifest_key
+from bridge.formats.symlink.layout import COPIES, manifest_key
 from bridge.formats.symlink.manifest import BLOCK_BYTES, Manifest, files_in
 from bridge.formats.symlink.misplaced_files import folders_to_search, folders_with_misplaced_files, has_misplaced_files
 from bridge.formats.symlink.readers import caveats, open_resolver, same_layout

@@ -2,10 +2,11 @@
 
 from bridge.engines.path_rules import PathRule
 from bridge.formats.symlink.manifest import Manifest
-from bridge.storage.store import Store
+from bridge.storage.store import OWN_FOLDER, Store
 from bridge.threads import each
 
 MANIFESTS = "_symlink_format_manifest"
+COPIES = f"{OWN_FOLDER}/copies"
 LINE_BREAKS = PathRule(description="a line break in their path, which a manifest cannot hold", characters="\r\n")
 
 

@@ -2,14 +2,13 @@
 
 from msgspec.structs import replace
 
-from bridge.datafiles.copy.names import COPIES
 from bridge.datafiles.readers import Readers, ReadSchema
 from bridge.datafiles.resolver import REWRITE, FileResolver
 from bridge.delta.table_configuration import TableConfiguration
 from bridge.delta.update import TableUpdate
 from bridge.engines.partitions import PartitionFolders
 from bridge.errors import Notice, Refused
-from bridge.formats.symlink.layout import LINE_BREAKS
+from bridge.formats.symlink.layout import COPIES, LINE_BREAKS
 from bridge.publication.publication import Publication
 
 
