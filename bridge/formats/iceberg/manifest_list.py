@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bridge.formats.iceberg import avro
-from bridge.formats.iceberg.manifests import ManifestFile, ManifestPair, pack, read_checked, unpack
+from bridge.formats.iceberg.manifests import VERSIONS, ManifestFile, ManifestPair, pack, read_checked, unpack
 from bridge.formats.iceberg.partitions import PartitionColumn, Ranges
 from bridge.formats.iceberg.values import as_bound
 from bridge.storage.store import Store
@@ -59,7 +59,7 @@ def encode_manifest_list(
             path = avro.sized(f"{folder_url}/{file.name}".encode())
             records.append(path + b"".join(map(avro.long, numbers)) + summaries)
     properties = {
-        "format-version": "2",
+        **VERSIONS,
         "snapshot-id": str(snapshot["snapshot-id"]),
         "parent-snapshot-id": str(snapshot.get("parent-snapshot-id", "null")),
         "sequence-number": str(snapshot["sequence-number"]),

@@ -15,6 +15,7 @@ from isal import isal_zlib
 from msgspec import Struct
 
 from bridge.delta.file_batch import ArrowArray
+from bridge.errors import Refused
 from bridge.formats.iceberg import avro
 from bridge.formats.iceberg.entries import ENTRIES, RECORD, ManifestEntries, entry_schema
 from bridge.formats.iceberg.layout import METADATA, manifest_name
@@ -23,6 +24,9 @@ from bridge.storage.store import ABSENT, Store
 
 _INDEX = "delta-bridge.entries"
 _INDEX_COLUMNS = 6
+_INDEX_VERSION_KEY, _INDEX_VERSION = "delta-bridge.index-version", 1
+"""The version of our index in the header of a manifest or a manifest list. A file that gives none has version 1."""
+VERSIONS = {"format-version": "2", _INDEX_VERSION_KEY: str(_INDEX_VERSION)}
 _EXISTING, _ADDED = avro.long(0), avro.long(1)
 
 
@@ -92,7 +96,7 @@ class ManifestWriter:
         self._snapshot_id, self._sequence = snapshot_id, sequence
         self._avro_schema = entry_schema(partitions.avro_record([field["field-id"] for field in spec["fields"]]))
         self._properties = {
-            "format-version": "2",
+            **VERSIONS,
             "schema": json.dumps(schema),
             "schema-id": str(schema["schema-id"]),
             "partition-spec": json.dumps(spec["fields"]),
@@ -159,7 +163,12 @@ def read_checked(store: Store, name: str, checksum: int) -> avro.Container:
     blob = store.read(f"{METADATA}/{name}")
     if blob is None or isal_zlib.crc32(blob.data) != checksum:
         raise DamagedMetadata(f"{name} was changed or deleted by someone else")
-    return avro.Container(blob.data)
+    container = avro.Container(blob.data)
+    version = int(container.properties.get(_INDEX_VERSION_KEY, 1))
+    if version > _INDEX_VERSION:
+        cause = f"{store.root.child(METADATA)}/{name} was written by a newer Delta Bridge (index version {version})."
+        raise Refused(cause, "Upgrade this one.", code="newer_state")
+    return container
 
 
 def pack(data: Any) -> str:
