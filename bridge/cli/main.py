@@ -1,6 +1,5 @@
 """From a command line to an exit status."""
 
-import gc
 import io
 import logging
 import os
@@ -24,8 +23,6 @@ if TYPE_CHECKING:
 def run() -> NoReturn:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own pool holds on to what we free.
     cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", line_buffering=True)
-    if "watch" not in sys.argv[1:3]:
-        gc.disable()  # A single run makes many objects and hardly a cycle.
     status = main(sys.argv[1:])
     sys.stderr.flush()
     os._exit(status)  # All is closed by now. Python would go on to free every object, one by one.

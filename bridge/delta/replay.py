@@ -4,7 +4,6 @@ import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any
 
 from bridge.delta.actions import Action, DataFile, parse_files
 from bridge.delta.json_lines import FileAction, Line, decode_from_disk, decode_in_pieces, read_log_file
@@ -62,7 +61,7 @@ class LogReplay:
 
     def apply(self, pieces: Iterable[Sequence[Line[FileAction]]], root: Location) -> None:
         """Fold in one commit. Its actions have no order, so all its removes go before its adds."""
-        added = _dict_that_keeps_hashes()
+        added: dict[str, DataFile] = {}
         added_paths: list[str] = []
         for lines in pieces:
             adds = [line.add for line in lines if line.add is not None]
@@ -89,13 +88,6 @@ class LogReplay:
                 self._added_and_removed[file.path] = self.added.pop(file.path)
         elif file.path not in self._added_and_removed:
             self.removed[file.identity] = file
-
-
-def _dict_that_keeps_hashes() -> dict[str, DataFile]:
-    """CPython's does once it has had a key that is no text. Then it fills a third faster, if it grows large."""
-    files: dict[Any, Any] = {0: None}
-    del files[0]
-    return files
 
 
 def read_commits(

@@ -47,7 +47,7 @@ class Manifest(Struct, frozen=True, kw_only=True, eq=False):
 
     @classmethod
     def read(cls, content: bytes) -> "Manifest":
-        return cls(blocks=(Block.of(content),) if content else (), files=_count_lines(content))
+        return cls(blocks=(Block.of(content),) if content else (), files=content.count(b"\n"))
 
     @classmethod
     def scan(cls, store: Store, key: str, files: int) -> "Manifest":
@@ -177,10 +177,6 @@ def _place_of(line: bytes, text: bytes, low: int = 0) -> int:
         else:
             high = start
     return low
-
-
-def _count_lines(text: bytes) -> int:
-    return len(text) - len(text.replace(b"\n", b""))  # Several times as fast as `count`, on long lines.
 
 
 def _first_and_last_lines(text: bytes | memoryview) -> tuple[bytes, bytes]:

@@ -35,7 +35,7 @@ class _Run:
         """The row after the last of each of `numbers`."""
         self._rows = rows
         if not spool.has_room_for(rows.nbytes):
-            self._rows, self._read = None, spool.put_on_disk(memoryview(rows.serialize()).cast("B"), read_once=True)
+            self._rows, self._read = None, spool.put_on_disk(memoryview(rows.serialize()).cast("B"))
         self._reading = threading.Lock()
 
     def rows(self) -> pa.RecordBatch:
