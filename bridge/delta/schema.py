@@ -1,7 +1,7 @@
 """A table's columns, as its `schemaString` states them."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -108,6 +108,21 @@ def nested_fields(data_type: DataType) -> Iterator[Field]:
         yield from nested_fields(inner)
 
 
+def leaves(fields: Sequence[Field], parents: tuple[Field, ...] = ()) -> Iterator[tuple[Field, ...]]:
+    """Yield the fields that lead to each primitive outside arrays and maps. Only those can have statistics."""
+    for field in fields:
+        if isinstance(field.type, Struct):
+            yield from leaves(field.type.fields, (*parents, field))
+        elif isinstance(field.type, str):
+            yield (*parents, field)
+
+
+def decimal_size(type_name: str) -> tuple[int, int]:
+    """Return the precision and the scale of a type such as `decimal(10,2)`."""
+    precision, scale = type_name.removeprefix("decimal(").removesuffix(")").split(",")
+    return int(precision), int(scale)
+
+
 def primitives(data_type: DataType) -> set[str]:
     """The primitive types at any depth within a type."""
     if isinstance(data_type, str):
@@ -161,7 +176,7 @@ def _primitive(name: str) -> str:
     name = name.replace(" ", "")
     name.encode()  # Raises on half a surrogate pair.
     if name.startswith("decimal("):
-        precision, scale = map(int, name.removeprefix("decimal(").removesuffix(")").split(","))
+        precision, scale = decimal_size(name)
         if name != f"decimal({precision},{scale})" or not (0 <= scale <= precision <= 38 and precision):
             raise ValueError(f"the type {name} is not valid")
     return name

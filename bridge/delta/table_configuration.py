@@ -1,8 +1,10 @@
 """What a table is, apart from its files: its protocol and metadata."""
 
 import json
+from collections.abc import Container
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bridge.delta.actions import Action
 from bridge.delta.schema import Field, parse_schema, void_fields
@@ -45,6 +47,12 @@ class TableConfiguration(Struct, frozen=True, kw_only=True):
     def data_fields(self) -> tuple[Field, ...]:
         partition_names = {field.name for field in self.partition_fields}
         return tuple(field for field in self.fields if field.name not in partition_names)
+
+    def without(self, columns: Container[str]) -> "TableConfiguration":
+        """Leave out the columns with these names, which are in lower case."""
+        fields = tuple(field for field in self.fields if field.name.lower() not in columns)
+        partition_fields = tuple(field for field in self.partition_fields if field.name.lower() not in columns)
+        return replace(self, fields=fields, partition_fields=partition_fields)
 
 
 def parse_configuration(protocol: Action | None, metadata: Action | None) -> TableConfiguration:

@@ -43,9 +43,9 @@ def served_columns(configuration: TableConfiguration, options: Options) -> Colum
                 comment=field.comment,
             )
             for field in fields
-            if field.name.lower() not in options.skip_column
         )
 
+    configuration = configuration.without(options.skip_column)
     return Columns(
         data=served(configuration.data_fields, physical=options.view),
         partition=served(configuration.partition_fields, physical=False),

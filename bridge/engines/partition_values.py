@@ -7,8 +7,10 @@ import re
 from datetime import UTC, date, datetime
 from urllib.parse import unquote
 
+from bridge.delta.epoch import day_number
+from bridge.delta.schema import decimal_size
+
 _DAYS_IN_400_YEARS = 146_097
-_EPOCH = date(1970, 1, 1).toordinal()
 _INTEGER_BITS = {"byte": 8, "short": 16, "integer": 32, "long": 64}
 _NOT_FINITE = {"inf": "Infinity", "infinity": "Infinity", "-inf": "-Infinity", "-infinity": "-Infinity", "nan": "NaN"}
 _NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?"
@@ -53,7 +55,7 @@ def typed_value(delta_type: str, canonical: str) -> bool | int | float | str:
     if delta_type.startswith("decimal("):
         from fractions import Fraction
 
-        return int(Fraction(canonical) * 10 ** int(delta_type.removesuffix(")").partition(",")[2]))
+        return int(Fraction(canonical) * 10 ** decimal_size(delta_type)[1])
     return canonical
 
 
@@ -64,7 +66,7 @@ def is_finer_than_milliseconds(timestamp: str) -> bool:
 def _days(canonical: str) -> int:
     year, month, day = map(int, canonical.rsplit("-", 2))
     cycles, year = divmod(year - 2000, 400)  # Python's years end at 9999, and the calendar repeats.
-    return date(2000 + year, month, day).toordinal() - _EPOCH + cycles * _DAYS_IN_400_YEARS
+    return day_number(date(2000 + year, month, day)) + cycles * _DAYS_IN_400_YEARS
 
 
 def _is_day(text: str) -> bool:
@@ -102,6 +104,6 @@ def _is_decimal(value: str, delta_type: str) -> bool:
 
     if len(value) > 100 or not re.fullmatch(_NUMBER, value):
         return False
-    precision, scale = map(int, delta_type.removeprefix("decimal(").removesuffix(")").split(","))
+    precision, scale = decimal_size(delta_type)
     unscaled = Fraction(value) * 10**scale
     return bool(unscaled.denominator == 1 and abs(unscaled) < 10**precision)

@@ -24,7 +24,7 @@ class PartitionFolders:
     """
 
     def __init__(self, configuration: TableConfiguration, skipped: Collection[str]) -> None:
-        self._fields = [field for field in configuration.partition_fields if field.name.lower() not in skipped]
+        self._fields = configuration.without(skipped).partition_fields
         self._keys = [field.physical.lower() for field in self._fields]
         self._known: dict[tuple[str | None, ...], str] = {}
         self._suggested: dict[str, str | None] = {}

@@ -4,7 +4,7 @@ import re
 import struct
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -14,7 +14,7 @@ from bridge.commands.verify.expectations import Expectation
 from bridge.datafiles.parquet.reader import open_data_file
 from bridge.delta.actions import DataFile
 from bridge.delta.paths import resolve_path
-from bridge.delta.schema import DataType, Field, Struct
+from bridge.delta.schema import DataType, Field, leaves
 from bridge.delta.statistics import FileStatistics
 from bridge.delta.update import Snapshot
 from bridge.engines.columns import Column, served_columns
@@ -48,9 +48,7 @@ def compare_with_engine(publication: Publication, snapshot: Snapshot, engine: Qu
     options, configuration = publication.options, snapshot.configuration
     assert options.name
     partition_columns = served_columns(configuration, options).partition
-    leaves = list(
-        _leaves([field for field in configuration.data_fields if field.name.lower() not in options.skip_column])
-    )
+    leaves = _leaves(configuration.without(options.skip_column).data_fields)
     rows, expectations = _read_log(publication, snapshot, partition_columns, leaves)
 
     problems = []
@@ -72,14 +70,16 @@ def compare_with_engine(publication: Publication, snapshot: Snapshot, engine: Qu
     return problems
 
 
-def _leaves(fields: Sequence[Field], names: tuple[str, ...] = (), physical: tuple[str, ...] = ()) -> Iterator[_Leaf]:
-    for field in fields:
-        if isinstance(field.type, Struct):
-            yield from _leaves(field.type.fields, (*names, field.name), (*physical, field.physical))
-        elif isinstance(field.type, str):
-            # Older files' statistics have only the digits of the type that they were written in.
-            kind = "float" if any(widening.old == "float" for widening in field.widenings) else field.type
-            yield _Leaf(names=(*names, field.name), physical_names=(*physical, field.physical), type=kind)
+def _leaves(fields: Sequence[Field]) -> list[_Leaf]:
+    found = []
+    for path in leaves(fields):
+        # Older files' statistics have only the digits of the type that they were written in.
+        was_float = any(widening.old == "float" for widening in path[-1].widenings)
+        names, physical_names = tuple(field.name for field in path), tuple(field.physical for field in path)
+        found.append(
+            _Leaf(names=names, physical_names=physical_names, type="float" if was_float else str(path[-1].type))
+        )
+    return found
 
 
 def _read_log(
@@ -88,9 +88,7 @@ def _read_log(
     """Each partition's rows, and what each of its columns may hold."""
     options = publication.options
     folders = PartitionFolders(snapshot.configuration, options.skip_column)
-    fields = [
-        field for field in snapshot.configuration.partition_fields if field.name.lower() not in options.skip_column
-    ]
+    fields = snapshot.configuration.without(options.skip_column).partition_fields
     files = list(snapshot.with_statistics().files())
 
     def rows_in(file: DataFile) -> int:
@@ -98,7 +96,7 @@ def _read_log(
         if logged is not None:
             return logged
         with open_data_file(resolve_path(file.path, options.table), options.storage_options) as reader:
-            return reader.footer.rows
+            return reader.rows
 
     rows: Counter[str] = Counter()
     expectations: dict[str, dict[_Leaf, Expectation]] = {}

@@ -5,16 +5,16 @@ deletion vector has removed. So each figure is a range, and only an answer outsi
 """
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, date, datetime
+from datetime import date
 from decimal import Decimal
 from typing import Any
 
+from bridge.delta.epoch import parse_microseconds
 from bridge.delta.statistics import FileStatistics
 
 _UNCUT_BYTES = 30
 """Writers cut text to 32 characters or more, and then change the end of a maximum."""
 _TRUSTED_CHARACTERS = 7
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _RELATIVE_ERRORS = {"float": Decimal("1e-6"), "double": Decimal("1e-14"), "decimal": Decimal("1e-14")}
 
 
@@ -86,8 +86,7 @@ class Expectation:
             if self._type == "date":
                 return date.fromisoformat(value).toordinal()
             if self._type.startswith("timestamp"):
-                moment = datetime.fromisoformat(str(value).removesuffix(" UTC"))
-                return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // datetime.resolution
+                return parse_microseconds(str(value).removesuffix(" UTC"))
             number = Decimal(int(value) if isinstance(value, bool) else str(value))
         except (ArithmeticError, TypeError, ValueError):
             return None

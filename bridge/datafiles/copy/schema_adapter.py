@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from bridge.datafiles.readers import ReadSchema
-from bridge.delta.schema import Array, DataType, Field, FieldPath, Map, Struct, members_of
+from bridge.delta.schema import Array, DataType, Field, FieldPath, Map, Struct, decimal_size, members_of
 from bridge.errors import Malformed
 
 Convert = Callable[[Any], Any]
@@ -126,7 +126,7 @@ def arrow_type(data_type: DataType) -> Any:
     if isinstance(data_type, Map):
         return pa.map_(arrow_type(data_type.key), arrow_type(data_type.value))
     if data_type.startswith("decimal("):
-        return pa.decimal128(*map(int, data_type[len("decimal(") : -1].split(",")))
+        return pa.decimal128(*decimal_size(data_type))
     return _TYPES.get(data_type, pa.null())
 
 

@@ -6,7 +6,7 @@ import msgspec
 
 from bridge.datafiles.parquet.footer import Footer, Node
 from bridge.datafiles.readers import ReadSchema
-from bridge.delta.schema import Array, DataType, Field, FieldPath, Map, Struct, lowered
+from bridge.delta.schema import Array, DataType, Field, FieldPath, Map, Struct, decimal_size, lowered
 from bridge.engines.file_traits import Trait
 
 _INTEGER_BITS = {"byte": 8, "short": 16, "integer": 32, "long": 64}
@@ -153,10 +153,10 @@ def _trait_of_integer(wanted: str, node: Node) -> Trait | None:
 def _trait_of_decimal(wanted: str, node: Node) -> Trait | None:
     if node.annotation != "decimal":
         return Trait.OTHER_TYPE
-    precision, _, scale = wanted.removeprefix("decimal(").removesuffix(")").partition(",")
-    if str(node.scale) != scale:
+    precision, scale = decimal_size(wanted)
+    if node.scale != scale:
         return Trait.DECIMAL_SCALE
-    is_short = precision.isdecimal() and int(precision) <= _SHORT_DECIMAL_DIGITS
+    is_short = precision <= _SHORT_DECIMAL_DIGITS
     if is_short == (node.precision <= _SHORT_DECIMAL_DIGITS):
         return None
     return Trait.DECIMAL_WIDTH if is_short or node.physical.startswith("INT") else Trait.SHORT_DECIMAL_BYTES

@@ -1,19 +1,18 @@
 """The traits of one data file. Its footer settles nearly all of them, and the log or the values settle the rest."""
 
 from collections.abc import Callable, Container
-from datetime import date
 
 from bridge.datafiles.inspect.columns import FoundColumn, find_columns, trait_of_type
 from bridge.datafiles.parquet import calendars
 from bridge.datafiles.parquet.footer import Chunk, Footer
 from bridge.datafiles.parquet.reader import DataFileReader
 from bridge.datafiles.readers import ReadSchema
+from bridge.delta.epoch import day_number
 from bridge.delta.statistics import FileStatistics
 from bridge.engines.file_traits import LONGEST_TEXT, Trait
 
 _BY_CODEC = {"LZ4_RAW": Trait.LZ4_RAW, "BROTLI": Trait.BROTLI}
 _UNITS_A_MILLISECOND = {"timestamp ms": 1, "timestamp us": 1000, "timestamp ns": 1_000_000}
-_EPOCH = date(1970, 1, 1)
 
 
 class TraitFinder:
@@ -89,8 +88,8 @@ class TraitFinder:
             units_a_day = 1 if column.type == "date" else 86_400_000 * _UNITS_A_MILLISECOND[node.annotation]
             return min(bounds) // units_a_day < safe_day
         logged = self._log_statistics().first_day(column.statistics_path) if column.statistics_path else None
-        if logged is not None and abs((logged - _EPOCH).days - safe_day) > 1:  # The log's day may be a local one.
-            return (logged - _EPOCH).days < safe_day
+        if logged is not None and abs(day_number(logged) - safe_day) > 1:  # The log's day may be a local one.
+            return day_number(logged) < safe_day
         first_day = self._reader.first_day(column.parquet_path)
         return first_day is not None and first_day < safe_day
 

@@ -7,11 +7,11 @@ offset before 1900, where today's rules have local mean time.
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta, tzinfo
 
-MICROSECONDS_A_DAY = 86_400_000_000
+from bridge.delta.epoch import EPOCH, MICROSECONDS_A_DAY
+
 FIRST_GREGORIAN_DAY = -141_427
 """15 October 1582, in days since 1970."""
 _FIRST_DAY_OF_1900 = -25_567
-_EPOCH = datetime(1970, 1, 1)
 _UTC_NAMES = ("UTC", "Z", "GMT", "Etc/UTC", "Etc/GMT", "+00:00")
 
 
@@ -53,6 +53,6 @@ def rebase_microseconds(moment: int, zone: tzinfo) -> int:
     standard_offset = (today.utcoffset() or timedelta()) - (today.dst() or timedelta())
     day, time = divmod(moment + standard_offset // timedelta(microseconds=1), MICROSECONDS_A_DAY)
     day = rebase_day(day)
-    wall_clock = _EPOCH + timedelta(days=max(day, 2 * FIRST_GREGORIAN_DAY), microseconds=time)
+    wall_clock = EPOCH + timedelta(days=max(day, 2 * FIRST_GREGORIAN_DAY), microseconds=time)
     offset = wall_clock.replace(tzinfo=zone).utcoffset() or timedelta()
     return day * MICROSECONDS_A_DAY + time - offset // timedelta(microseconds=1)

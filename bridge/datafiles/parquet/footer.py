@@ -104,6 +104,11 @@ def parse_footer(data: bytes) -> Footer:
     return Footer(rows=_get(raw, 3, int), root=root, row_groups=row_groups, properties=properties)
 
 
+def parse_rows(data: bytes) -> int:
+    """Read just the number of rows. It comes before the row groups, which are most of a footer."""
+    return _get(decode_struct(data[:-8], stop_after=3), 3, int)
+
+
 def _parse_node(elements: Iterator[Any], positions: Iterator[int], depth: int) -> Node:
     """The schema is a tree, stored depth first."""
     element: Any = next(elements, None)

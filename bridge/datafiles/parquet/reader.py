@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import IO, Any
 
-from bridge.datafiles.parquet.calendars import MICROSECONDS_A_DAY
-from bridge.datafiles.parquet.footer import MAGIC, Footer, parse_footer, read_footer
+from bridge.datafiles.parquet.footer import MAGIC, Footer, parse_footer, parse_rows, read_footer
+from bridge.delta.epoch import MICROSECONDS_A_DAY
 from bridge.errors import RESTORE, LogError, Malformed
 from bridge.storage.location import Location
 from bridge.storage.registry import open_file
@@ -24,6 +24,10 @@ class DataFileReader:
     @cached_property
     def footer(self) -> Footer:
         return parse_footer(self._footer_bytes)
+
+    @property
+    def rows(self) -> int:
+        return parse_rows(self._footer_bytes)
 
     @cached_property
     def arrow_schema(self) -> Any:

@@ -8,9 +8,9 @@ _TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _ST
 _MAX_DEPTH = 32
 
 
-def decode_struct(data: bytes) -> dict[int, Any]:
+def decode_struct(data: bytes, stop_after: int | None = None) -> dict[int, Any]:
     try:
-        return _Decoder(data).struct(0)
+        return _Decoder(data).struct(0, stop_after)
     except IndexError:
         raise Malformed("its footer is cut short") from None
 
@@ -22,10 +22,10 @@ class _Decoder:
         self._data = data
         self._position = 0
 
-    def struct(self, depth: int) -> dict[int, Any]:
-        fields = {}
+    def struct(self, depth: int, stop_after: int | None = None) -> dict[int, Any]:
+        fields: dict[int, Any] = {}
         number = 0
-        while header := self._byte():
+        while stop_after not in fields and (header := self._byte()):
             step, kind = header >> 4, header & 0xF
             number = number + step if step else self._signed()
             fields[number] = kind == _TRUE if kind in (_TRUE, _FALSE) else self._value(kind, depth + 1)

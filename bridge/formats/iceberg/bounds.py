@@ -4,15 +4,16 @@ Floats have none, since writers leave NaN out of theirs. Nor have booleans and b
 """
 
 from collections.abc import Callable
-from datetime import UTC, date, datetime, timedelta
+from datetime import date
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bridge.delta.epoch import MICROSECONDS_A_DAY, day_number, parse_microseconds
 from bridge.delta.file_batch import ArrowArray
+from bridge.delta.schema import decimal_size
 from bridge.formats.iceberg import avro
-from bridge.formats.iceberg.schema import decimal_size
 from bridge.formats.iceberg.values import as_bound
 
 _EXACT_DIGITS = 15
@@ -20,10 +21,8 @@ _EXACT_DIGITS = 15
 _PREFIX = 32
 """Characters. Delta cuts text at this many by default, but a table can set any length."""
 _HIGHEST_CHARACTER = "\U0010ffff"
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_FIRST_DAY = (date(1900, 1, 1) - _EPOCH.date()).days
+_FIRST_DAY = day_number(date(1900, 1, 1))
 """Before it, Spark's statistics may be in another calendar or at another offset than its files."""
-_DAY = 86_400_000_000
 _CUT_OFF = 999
 """Microseconds. Writers keep only milliseconds."""
 _MINUTE = 60_000_000
@@ -76,7 +75,7 @@ def _without_marks(texts: ArrowArray) -> ArrowArray:
 
 
 def _days(logged: ArrowArray) -> ArrowArray:
-    days = _each(logged, lambda text: (date.fromisoformat(text) - _EPOCH.date()).days, pa.int32())
+    days = _each(logged, lambda text: day_number(date.fromisoformat(text)), pa.int32())
     return _only(days, pc.greater_equal(days, _FIRST_DAY))
 
 
@@ -88,14 +87,9 @@ def _microseconds(logged: ArrowArray, direction: int) -> ArrowArray:
         plain = pc.if_else(zoned.is_valid(), None, logged).cast(pa.timestamp("us"))
         moments = pc.coalesce(zoned.cast(pa.int64()), plain.cast(pa.int64()))
     except pa.ArrowInvalid:
-        moments = _each(logged, _parse_moment, pa.int64())
+        moments = _each(logged, parse_microseconds, pa.int64())
     margin = pc.if_else(has_offset, direction * (_MINUTE + _CUT_OFF), direction * _CUT_OFF)
-    return pc.add(_only(moments, pc.greater_equal(moments, _FIRST_DAY * _DAY)), margin)
-
-
-def _parse_moment(text: str) -> int:
-    moment = datetime.fromisoformat(text)
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+    return pc.add(_only(moments, pc.greater_equal(moments, _FIRST_DAY * MICROSECONDS_A_DAY)), margin)
 
 
 def _only(values: ArrowArray, mask: ArrowArray) -> ArrowArray:

@@ -4,7 +4,7 @@ An entry's bytes are its `head`, its `url` and its `tail`. The head says which s
 the entry is first written. A data file's entry and that of its delete file are one row, and always move together.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from bridge.delta.actions import DataFile
 from bridge.delta.file_batch import ArrowArray, FileBatch
-from bridge.delta.schema import Field, FieldPath, Struct, lowered
+from bridge.delta.schema import Field, FieldPath, leaves, lowered
 from bridge.delta.statistics_columns import StatisticsColumns
 from bridge.formats.iceberg import avro
 from bridge.formats.iceberg.bounds import encode_bounds, type_in_log
@@ -88,7 +88,8 @@ class EntryEncoder:
         partitions: Partitions,
         measure: Measure,
     ) -> None:
-        self._ids = {path: ids[lowered(path)] for path in islice(_leaves(data_fields, ()), _COLUMNS_WITH_METRICS)}
+        paths = (tuple(field.physical for field in leaf) for leaf in leaves(data_fields))
+        self._ids = {path: ids[lowered(path)] for path in islice(paths, _COLUMNS_WITH_METRICS)}
         self._types = {path: types[number] for path, number in self._ids.items()}
         self._partitions = partitions
         self._measure = measure
@@ -182,12 +183,3 @@ class EntryEncoder:
 
 def urls_of(entries: ManifestEntries) -> ArrowArray:
     return pc.struct_field(entries["data"], "url")
-
-
-def _leaves(fields: Sequence[Field], parent: FieldPath) -> Iterator[FieldPath]:
-    """The columns that can have statistics: none inside an array or a map."""
-    for field in fields:
-        if isinstance(field.type, Struct):
-            yield from _leaves(field.type.fields, (*parent, field.physical))
-        elif isinstance(field.type, str):
-            yield (*parent, field.physical)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from bridge.delta.schema import Array, DataType, Field, FieldPath, Struct, members_of
+from bridge.delta.schema import Array, DataType, Field, FieldPath, Struct, decimal_size, members_of
 
 IcebergFields = Sequence[Mapping[str, Any]]
 """A struct's, as the metadata's JSON has them."""
@@ -62,11 +62,6 @@ def _is_promotion(old: str, new: str) -> bool:
         (old_digits, old_scale), (digits, scale) = decimal_size(old), decimal_size(new)
         return scale == old_scale and digits >= old_digits
     return old == new or (old, new) in (("int", "long"), ("float", "double"))
-
-
-def decimal_size(kind: str) -> tuple[int, int]:
-    precision, scale = kind.removeprefix("decimal(").removesuffix(")").split(",")
-    return int(precision), int(scale)
 
 
 def _flattened(fields: IcebergFields, parent: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], int, str]]:

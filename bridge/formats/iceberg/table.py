@@ -12,7 +12,7 @@ from bridge.datafiles.readers import Readers, ReadSchema
 from bridge.datafiles.resolver import FileResolver
 from bridge.delta.actions import DataFile
 from bridge.delta.paths import resolve_path
-from bridge.delta.schema import Field, FieldPath, lowered, nested_fields
+from bridge.delta.schema import FieldPath, lowered, nested_fields
 from bridge.delta.update import Snapshot, TableUpdate
 from bridge.engines.columns import check_iceberg_columns, served_columns
 from bridge.engines.file_traits import Trait
@@ -41,25 +41,23 @@ class IcebergTable:
         self.engines = _profiles(options)
         for engine in self.engines:
             check_iceberg_columns(served_columns(configuration, options), engine)
-
-        def served(fields: Sequence[Field]) -> tuple[Field, ...]:
-            return tuple(field for field in fields if field.name.lower() not in options.skip_column)
+        served = configuration.without(options.skip_column)
 
         self.ids = FieldIds(json.loads(previous.document["properties"][NAME_MAPPING]) if previous else ())
         self.ids.assign(configuration.fields, self._peek)
         ids = dict(self.ids.by_path)
         zoneless = any(engine.wants_zoneless_timestamps for engine in self.engines)
-        self.fields = iceberg_fields(served(configuration.fields), ids, zoneless=zoneless)
+        self.fields = iceberg_fields(served.fields, ids, zoneless=zoneless)
         types = types_by_id(self.fields)
 
         # Only their partition's number tells files apart, so the folder of each is the same.
         folders = PartitionFolders(configuration, [field.name.lower() for field in configuration.partition_fields])
-        sources = {field: ids[lowered((field.physical,))] for field in served(configuration.partition_fields)}
+        sources = {field: ids[lowered((field.physical,))] for field in served.partition_fields}
         columns = [PartitionColumn(field=field, source_id=n, type=types[n]) for field, n in sources.items()]
         self.partitions = Partitions(columns, folders)
 
         schema = ReadSchema(
-            fields=served(configuration.data_fields),
+            fields=served.data_fields,
             mapping=configuration.mapping,
             physical_names=False,
             narrower_integers=True,
@@ -105,7 +103,7 @@ class IcebergTable:
 
         def measure(file: DataFile) -> tuple[int, int]:
             with open_data_file(resolve_path(file.path, options.table), options.storage_options) as reader:
-                return reader.footer.rows, reader.size
+                return reader.rows, reader.size
 
         return each(measure, files, self.publication.table.workers)
 

@@ -6,9 +6,9 @@ A value is an int for a number of days, of microseconds, or of a decimal's small
 import struct
 from typing import Any
 
+from bridge.delta.schema import decimal_size
 from bridge.engines.partition_values import typed_value
 from bridge.formats.iceberg import avro
-from bridge.formats.iceberg.schema import decimal_size
 
 Value = bool | int | float | str
 

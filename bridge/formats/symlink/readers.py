@@ -63,7 +63,7 @@ def _readers(publication: Publication, configuration: TableConfiguration) -> Rea
 
         engines = [ENGINES[name] for name in publication.readers]
     schema = ReadSchema(
-        fields=tuple(field for field in configuration.data_fields if field.name.lower() not in options.skip_column),
+        fields=configuration.without(options.skip_column).data_fields,
         mapping=configuration.mapping,
         physical_names=options.view,
         narrower_integers=all(engine.reads_narrower_integers for engine in engines),
