@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bridge.delta.file_batch import FileBatch
 
 _BATCH_FILES = 1 << 13
+_ALWAYS_SEARCHED = 16
 
 
 class NeedsSnapshot(Exception):
@@ -40,6 +41,15 @@ class Changes(Struct, frozen=True, kw_only=True):
     def files(self) -> Iterator[DataFile]:
         """Those that were added, and are still live."""
         yield from self.replay.added.values()
+
+    def possibly_replaced(self) -> list[DataFile]:
+        """Return the added files that may replace one at the same path, with no `remove` to say so."""
+        removed_paths = {path for path, _ in self.replay.removed}
+        return [file for path, file in self.replay.ever_added.items() if path not in removed_paths]
+
+    def is_worth_a_search(self, file: DataFile, places: int) -> bool:
+        """Tell whether to look for such a file in this many places. In many, a file newer than the base is not."""
+        return places <= _ALWAYS_SEARCHED or self.replay.written_at(file.path) <= self.base_time
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):

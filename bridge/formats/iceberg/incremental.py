@@ -25,9 +25,6 @@ from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion, retire
 from bridge.threads import each
 
-# Past this many segments that could list its path, a file that is newer than the base is taken to be new.
-_ALWAYS_SEARCHED = 16
-
 
 class _Search(Struct, frozen=True, kw_only=True):
     """For the entry of a file that the commits remove or replace."""
@@ -132,10 +129,8 @@ def _take_out(
 
 
 def _searches_by_pair(table: IcebergTable, changes: Changes, pairs: Sequence[ManifestPair]) -> dict[int, list[_Search]]:
-    replay = changes.replay
-    removed_paths = {path for path, _ in replay.removed}
-    files = [(file, True) for file in replay.removed.values()]
-    files += [(file, False) for path, file in replay.ever_added.items() if path not in removed_paths]
+    files = [(file, True) for file in changes.replay.removed.values()]
+    files += [(file, False) for file in changes.possibly_replaced()]
     searches = []
     for file, is_removed in files:
         searches.append(_Search(file=file, is_removed=is_removed, is_copy=False, start=table.resolver.url_of(file)))
@@ -154,9 +149,9 @@ def _searches_by_pair(table: IcebergTable, changes: Changes, pairs: Sequence[Man
             candidates[index].append(position)
     by_pair: dict[int, list[_Search]] = {}
     for search, positions in zip(searches, candidates, strict=True):
-        is_new = not search.is_removed and replay.written_at(search.file.path) > changes.base_time
-        for position in () if is_new and len(positions) > _ALWAYS_SEARCHED else positions:
-            by_pair.setdefault(position, []).append(search)
+        if search.is_removed or changes.is_worth_a_search(search.file, len(positions)):
+            for position in positions:
+                by_pair.setdefault(position, []).append(search)
     return by_pair
 
 

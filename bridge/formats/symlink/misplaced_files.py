@@ -15,8 +15,6 @@ from bridge.engines.partitions import PartitionFolders
 from bridge.errors import Refused
 from bridge.formats.symlink.manifest import Manifest
 
-# Some writers scatter every partition. Past this many, a file that is newer than the base is taken to be new.
-_ALWAYS_SEARCHED = 16
 _MOST_LOOKUPS = 1_000_000
 
 
@@ -40,20 +38,16 @@ def folders_to_search(
     changes: Changes, misplaced: Collection[str], folders: PartitionFolders
 ) -> dict[str, list[DataFile]]:
     """For each partition folder, the added files whose paths its manifest may list already."""
-    replay = changes.replay
-    removed_paths = {path for path, _ in replay.removed}  # Their `remove` has said where they were.
     searches: dict[str, list[DataFile]] = {}
     anywhere = []
-    for path, file in replay.ever_added.items():
-        if path in removed_paths:
-            continue
-        likely = {folders.suggested_by(path)}
+    for file in changes.possibly_replaced():
+        likely = {folders.suggested_by(file.path)}
         with suppress(Refused):  # No manifest has a partition that we refuse.
             likely.add(folders.of(file.partition_values))
         for folder in likely:
             if folder is not None:
                 searches.setdefault(folder, []).append(file)
-        if len(misplaced) <= _ALWAYS_SEARCHED or replay.written_at(path) <= changes.base_time:
+        if changes.is_worth_a_search(file, len(misplaced)):
             anywhere.append(file)
     if len(anywhere) * len(misplaced) > _MOST_LOOKUPS:
         raise NeedsSnapshot("many of the added files might have been in another partition")
