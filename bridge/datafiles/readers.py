@@ -39,6 +39,21 @@ class ReadSchema(Struct, frozen=True, kw_only=True):
     def members(self) -> list[Field]:
         return [member for field in self.fields for member in nested_fields(field.type)]
 
+    def match(self, fields: Sequence[Field], columns: Sequence[tuple[str, int | None]]) -> list[list[int]]:
+        """Return for each field the positions of the file's columns, given by name and id, that hold it.
+
+        Several do if their names differ only in case. The one with the field's exact name then comes first.
+        """
+        by_key: dict[object, list[int]] = {}
+        for position, (name, number) in enumerate(columns):
+            by_key.setdefault(number if self.mapping == "id" else name.lower(), []).append(position)
+        if self.mapping == "id":
+            return [by_key.get(field.id, []) for field in fields]
+        return [
+            sorted(by_key.get(field.physical.lower(), []), key=lambda position: columns[position][0] != field.physical)
+            for field in fields
+        ]
+
     def renamed(self) -> list[Field]:
         """The fields that no file holds under the name that engines will look for."""
         by_logical_name = self.members() if self.physical_names else [*self.fields, *self.members()]

@@ -53,24 +53,19 @@ class SchemaAdapter:
     ) -> Callable[[Sequence[Any], int], tuple[list[Any], list[str]]]:
         """A function from the file's arrays and their length to the table's arrays and their names."""
         by_name: dict[str, int] = {}
-        by_id: dict[int | None, int] = {}
         first_leaves = []
         for position, column in enumerate(columns):
             by_name.setdefault(column.name.lower(), position)
-            by_id.setdefault(_id(column), position)
             first_leaves.append(first_leaf)
             first_leaf += _leaves(column.type)
-        by_exact_name = {column.name: position for position, column in enumerate(columns)}
+        matches = self._read_schema.match(fields, [(column.name, _id(column)) for column in columns])
 
         def name_of(field: Field) -> str:
             return field.physical if top and self._read_schema.physical_names else field.name
 
         matched = []
-        for field in fields:
-            if self._read_schema.mapping == "id":
-                source = by_id.get(field.id)
-            else:
-                source = by_exact_name.get(field.physical, by_name.get(field.physical.lower()))
+        for field, positions in zip(fields, matches, strict=True):
+            source = positions[0] if positions else None
             # An engine goes by name, so it may miss the column, or find one that was dropped.
             self.renames |= source != by_name.get(name_of(field).lower())
             if source is not None:

@@ -29,19 +29,16 @@ def find_columns(footer: Footer, schema: ReadSchema) -> Iterator[FoundColumn | t
     """Each column that the file holds, and the name and trait of each that has the wrong shape."""
 
     def members(fields: Sequence[Field], group: Node) -> Iterator[tuple[Field, list[Node]]]:
-        by_key: dict[object, list[Node]] = {}
-        for child in group.children:
-            by_key.setdefault(child.field_id if schema.mapping == "id" else child.name.lower(), []).append(child)
-        for field in fields:
-            nodes = by_key.get(field.id if schema.mapping == "id" else field.physical.lower())
-            if nodes:
-                yield field, nodes
+        matches = schema.match(fields, [(child.name, child.field_id) for child in group.children])
+        for field, positions in zip(fields, matches, strict=True):
+            if positions:
+                yield field, [group.children[position] for position in positions]
 
     def has_other_names(fields: Sequence[Field], group: Node) -> bool:
         """An engine that goes by the table's names would miss a field, or find one that was dropped."""
-        by_name = {child.name.lower(): child for child in group.children}
-        found = {field.name: nodes[0] for field, nodes in members(fields, group)}
-        return any(by_name.get(field.name.lower()) is not found.get(field.name) for field in fields)
+        by_name = {child.name.lower(): [child] for child in group.children}
+        found = {field.name: nodes for field, nodes in members(fields, group)}
+        return any(by_name.get(field.name.lower()) != found.get(field.name) for field in fields)
 
     def visit(
         name: str, kind: DataType, node: Node, path: str, keys: tuple[str, ...] | None
