@@ -1,4 +1,4 @@
-"""Why engines could not read a file, judged from its URL."""
+"""Find out from a file's URL whether an engine could read the file."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -34,7 +34,7 @@ class PathChecks:
                     )
 
     def fault(self, url: str) -> str | None:
-        """Completes "These files ..."."""
+        """Return the end of the sentence "These files ...", or None if the engines can read this URL."""
         if self._format_rule.rejects(url):
             return f"have {self._format_rule.description}"
         for engine in self._engines:
@@ -52,13 +52,13 @@ class PathChecks:
         return None
 
     def suspects(self, paths: "ArrowArray") -> "ArrowArray":
-        """A mask of decoded paths. It covers every full URL, and every relative path that may have a fault."""
+        """Return a mask of the decoded paths that are full URLs, or that may have a fault."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
         from bridge.delta.file_batch import characters_in
 
-        if self.fault(f"{self._table_url}/part.parquet"):  # The table's own place is at fault.
+        if self.fault(f"{self._table_url}/part.parquet"):  # The table's own location is at fault.
             return pa.repeat(True, len(paths))
         rules = [self._format_rule, *(engine.path_rule for engine in self._engines)]
         present = characters_in(paths, ":" + "".join(rule.characters for rule in rules))

@@ -1,4 +1,4 @@
-"""What a copy is made from."""
+"""Describe how engines will read the data files, and what a copy must hold for them."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -25,24 +25,24 @@ _WIDENINGS = _WIDER_INTEGERS | {
 
 
 class ReadSchema(Struct, frozen=True, kw_only=True):
-    """The columns that engines will look for in a data file."""
+    """Describes the columns that engines will look for in a data file."""
 
     fields: tuple[Field, ...]
     mapping: str
     physical_names: bool
-    """Top-level columns go by their physical names, because a view renames them."""
+    """Says whether top-level columns go by their physical names, because a view renames them."""
     narrower_integers: bool
-    """A top-level integer may be narrower in the file than in the table."""
+    """Says whether a top-level integer may be narrower in the file than in the table."""
     ids: Mapping[FieldPath, int] | None = None
-    """Engines go by these ids, which a file carries or a name mapping supplies. None if they go by name."""
+    """Gives the ids that engines go by, from a file or a name mapping. It is None if they go by name."""
 
     def members(self) -> list[Field]:
         return [member for field in self.fields for member in nested_fields(field.type)]
 
     def match(self, fields: Sequence[Field], columns: Sequence[tuple[str, int | None]]) -> list[list[int]]:
-        """Return for each field the positions of the file's columns, given by name and id, that hold it.
+        """Return for each field the positions of the file's columns that hold it. `columns` has names and ids.
 
-        Several do if their names differ only in case. The one with the field's exact name then comes first.
+        Several columns hold a field if their names differ only in case. The one with the exact name comes first.
         """
         by_key: dict[object, list[int]] = {}
         for position, (name, number) in enumerate(columns):
@@ -55,12 +55,12 @@ class ReadSchema(Struct, frozen=True, kw_only=True):
         ]
 
     def renamed(self) -> list[Field]:
-        """The fields that no file holds under the name that engines will look for."""
+        """Return the fields that no file holds under the name that engines will look for."""
         by_logical_name = self.members() if self.physical_names else [*self.fields, *self.members()]
         return [field for field in by_logical_name if field.physical != field.name]
 
     def check_widenings(self) -> None:
-        """The protocol has readers fail on a change of type that it does not list."""
+        """Refuse a change of type that the protocol does not list, as the protocol requires."""
         for field in (*self.fields, *self.members()):
             for widening in field.widenings:
                 old, new = (kind.partition("(")[0] for kind in (widening.old, widening.new))
@@ -72,7 +72,7 @@ class ReadSchema(Struct, frozen=True, kw_only=True):
                     )
 
     def may_differ(self) -> bool:
-        """Whether every file's footer must be read to know that engines would find these columns in it."""
+        """Tell whether every footer must be read to know that engines would find these columns in the file."""
         if self.mapping == "id" or self.renamed():
             return True
         if any(member.widenings for member in self.members()):
@@ -83,26 +83,26 @@ class ReadSchema(Struct, frozen=True, kw_only=True):
 
 
 class CopyTask(Struct, frozen=True, kw_only=True):
-    """A copy to make at `key`, below the output folder."""
+    """Describes a copy to make at `key`, below the output folder."""
 
     key: str
     source: DataFile | None
-    """None makes a file with no rows."""
+    """With no source, the copy is a file with no rows."""
     schema: ReadSchema | None
-    """None keeps the source's columns as they are."""
+    """With no schema, the copy keeps the source's columns as they are."""
     rebase: bool = False
-    """Take dates and timestamps out of Spark's legacy calendar."""
+    """Says whether to take dates and timestamps out of Spark's legacy calendar."""
 
 
 class Readers(Struct, frozen=True, kw_only=True):
-    """The engines that read a publication, and how its format leads them to a file's rows."""
+    """Describes the engines that read a publication, and how its format leads them to a file's rows."""
 
     engines: "Sequence[Engine]"
     schema: ReadSchema
     needs_every_footer: bool
-    """The schema alone shows that some files may be misread."""
+    """Says whether the schema alone shows that some files may be misread."""
     path_rule: PathRule
-    """The paths that the format itself cannot hold."""
+    """Rejects the paths that the format itself cannot hold."""
     folders: PartitionFolders
     copies_folder: str
     apply_deletion_vectors: bool = False

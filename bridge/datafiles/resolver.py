@@ -1,4 +1,4 @@
-"""From the table's files to the files that engines are sent to: each one itself, a corrected copy, or a refusal."""
+"""Decide for each of the table's files whether engines get the file itself, a corrected copy, or a refusal."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -35,20 +35,20 @@ _NEWEST_COMMITS = 16
 class ServedFile(Struct, frozen=True, kw_only=True):
     source: DataFile
     folder: str
-    """Its partition's."""
+    """Names the folder of the file's partition."""
     url: str
-    """Where engines find its rows."""
+    """Says where engines find the file's rows."""
     copy: CopyTask | None = None
 
 
 class FileResolver:
-    """Decides for one update and the readers of one format. It only reads.
+    """Decides how the files of one update are served to the readers of one format. It only reads.
 
     Pass every file through `screen` or `resolve`, and then call `finish`.
     """
 
     def __init__(self, publication: Publication, update: TableUpdate, readers: Readers) -> None:
-        """Refuses a table or an output that lies where the readers cannot get at it."""
+        """Refuse a table or an output that lies where the readers cannot reach it."""
         self._publication = publication
         self._update = update
         self._configuration = update.configuration
@@ -63,9 +63,9 @@ class FileResolver:
         self._candidates: list[DataFile] = []
         self._warnings: dict[str, Notice] = {}
         self.found_misread_files = False
-        """Some files have a fault that the log does not hint at, so that a sample of them will not do next time."""
+        """Says whether a file has a fault that the log does not hint at. A sample will then not do next time."""
         self.extra_fields: dict[FieldPath, int | None] = {}
-        """For readers that go by ids: further fields that the opened files hold, with the ids that they carry."""
+        """Holds the opened files' fields that the table lacks, with their ids, for readers that go by ids."""
 
         rule = readers.path_rule
         if rule.rejects(self.table_url) or rule.rejects(self._output_url):
@@ -75,7 +75,7 @@ class FileResolver:
         self._schema.check_widenings()
 
     def screen(self, batch: "FileBatch") -> "tuple[FileBatch, list[DataFile]]":
-        """The files that are surely served as they are, from below the table's URL, and the rest, for `resolve`."""
+        """Split a batch into the files that are surely served as they are, and the rest, which need `resolve`."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
@@ -88,13 +88,14 @@ class FileResolver:
         return plain, others
 
     def resolve(self, files: Sequence[DataFile]) -> list[ServedFile]:
-        """Refuses if a file needs a copy and the options allow none."""
+        """Decide how each file is served. Refuses if a file needs a copy and the options allow none."""
         findings = self._inspect(files) if self._inspects_every_file else {}
         self._candidates.extend(files)
         served = []
         faults: dict[str, list[DataFile]] = {}
         for file in files:
-            url, finding = self.url_of(file), findings.get(file.path)
+            url = self.url_of(file)
+            finding = findings.get(file.path)
             if finding and finding.corrected:
                 file = finding.corrected
             if file.deleted_rows and not self._readers.apply_deletion_vectors:
@@ -111,9 +112,9 @@ class FileResolver:
         return served
 
     def finish(self) -> list[Notice]:
-        """Open a sample of the footers, unless all were. Returns the warnings, or raises `NeedsEveryFooter`."""
+        """Check a sample of the footers, unless all were checked. Returns warnings, or raises `NeedsEveryFooter`."""
         if self._engines and not self._inspects_every_file:
-            # A file that is at fault for its path is copied whole anyway, and may lie where we cannot look.
+            # A file with an unreadable path is copied anyway, and may lie where we cannot look.
             sample = choose_sample(self._update, self._candidates)
             for path, finding in self._inspect([f for f in sample if not self._paths.fault(self.url_of(f))]).items():
                 if finding.fault:
@@ -123,7 +124,7 @@ class FileResolver:
         return [*self._warnings.values(), *self._omissions()]
 
     def gather(self, files: Sequence[DataFile]) -> list[ServedFile]:
-        """Copies of files that have no fault but their place. Each partition's copies share a folder."""
+        """Serve as copies the files whose only fault is their folder. Each partition's copies share a folder."""
         assert self.one_folder_engine
         if files:
             fault = f"are in a partition that spans folders, which {self.one_folder_engine.title} cannot read"
@@ -136,7 +137,7 @@ class FileResolver:
         return CopyTask(key=key, source=None, schema=self._schema)
 
     def url_of(self, file: DataFile) -> str:
-        """Where engines find the file itself."""
+        """Return the URL at which engines find the file itself."""
         if is_url(file.path):
             return self._publication.url(resolve_path(file.path, self._publication.options.table))
         return f"{self.table_url}/{file.path}"
@@ -145,11 +146,14 @@ class FileResolver:
         return f"{self._output_url}/{key}"
 
     def _omissions(self) -> Iterator[Notice]:
-        """What queries will lack, though no footer shows it."""
+        """Warn of what queries will lack although no footer shows it."""
         rounding = [engine.title for engine in self._engines if engine.cuts_partition_microseconds]
-        for column in sorted(self.folders.finer_than_milliseconds) if rounding else ():
-            text = f"The partition column {column!r} has values finer than milliseconds, which {rounding[0]} cuts off."
-            yield Notice(code="cuts_microseconds", text=text)
+        if rounding:
+            for name in sorted(self.folders.finer_than_milliseconds):
+                text = (
+                    f"The partition column {name!r} has values finer than milliseconds, which {rounding[0]} cuts off."
+                )
+                yield Notice(code="cuts_microseconds", text=text)
         if "redirectWriterOnly-preview" in self._configuration.protocol.get("writerFeatures", ()):
             yield Notice(code="table_redirected", text="The table's writers may have moved to another location.")
         skipped = self._publication.options.skip_column
@@ -198,7 +202,7 @@ class FileResolver:
         self._check_place_of_copies()
 
     def _engine_without_deletes(self) -> str:
-        """Who ignores deletion vectors."""
+        """Name, for a message, the reader that ignores deletion vectors."""
         if self._schema.ids is None:
             return "engines"
         return next(engine.title for engine in self._engines if not engine.applies_delete_files)
@@ -212,7 +216,7 @@ class FileResolver:
 
 
 def choose_sample(update: TableUpdate, candidates: Sequence[DataFile]) -> list[DataFile]:
-    """One file of each new commit. For a snapshot, those of its newest commits, and a spread of the candidates.
+    """Choose one file of each new commit. For a snapshot, take the newest commits and a spread of the candidates.
 
     One commit's files come from one writer, and sorted paths go through the partitions.
     """
@@ -230,7 +234,7 @@ def choose_sample(update: TableUpdate, candidates: Sequence[DataFile]) -> list[D
 
 
 def spread(items: Sequence[T], count: int) -> list[T]:
-    """At most `count` of them, evenly spaced from the first to the last."""
+    """Pick at most `count` items, evenly spaced from the first to the last."""
     if len(items) <= count:
         return list(items)
     return [items[position * (len(items) - 1) // (count - 1)] for position in range(count)]

@@ -1,1 +1,1 @@
-"""The Delta log, and nothing about engines."""
+"""Read a table's Delta log. This package knows nothing about engines or formats."""

@@ -1,4 +1,4 @@
-"""The data files that the log names."""
+"""Turn the log's `add` and `remove` actions into checked `DataFile` records."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ from bridge.storage.location import Location
 Action = Mapping[str, Any]
 
 PartitionValues = Mapping[str, str | None]
-"""By physical column name, in lower case: writers do not always keep the schema's. Empty text has become None."""
+"""Keys are physical column names in lower case, since writers may change the case. An empty value is None."""
 
 
 class DeletionVector(msgspec.Struct, frozen=True, kw_only=True):
@@ -29,20 +29,20 @@ class DeletionVector(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def id(self) -> str:
-        """What the protocol calls its `uniqueId`."""
+        """Return what the protocol calls the vector's `uniqueId`."""
         unique_id = self.storage_type + self.path_or_inline_dv
         return unique_id if self.offset is None else f"{unique_id}@{self.offset}"
 
 
 class DataFile(msgspec.Struct, frozen=True, gc=False):
-    """The one record of a file, whether a commit or a checkpoint names it. Its path is decoded: see `paths`."""
+    """Describes one data file, whether a commit or a checkpoint names it. Its path is decoded: see `paths.py`."""
 
     path: str
     size: int | None
     partition_values: PartitionValues
     deletion_vector: DeletionVector | None = None
     statistics: str | None = None
-    """The log's JSON, if it was asked for."""
+    """Holds the log's statistics as JSON, if the reader was asked for them."""
 
     @property
     def deletion_vector_id(self) -> str:
@@ -50,7 +50,7 @@ class DataFile(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def identity(self) -> tuple[str, str]:
-        """What a `remove` must match."""
+        """Return the path and the deletion vector, both of which a `remove` must match."""
         return self.path, self.deletion_vector_id
 
     @property
@@ -59,7 +59,7 @@ class DataFile(msgspec.Struct, frozen=True, gc=False):
 
 
 def parse_files(actions: Sequence[FileAction], root: Location) -> list[DataFile]:
-    """The files that some `add` or `remove` actions name. A commit may have a million, so it goes by columns."""
+    """Return the files that these actions name. A commit may have a million, so the work goes column by column."""
     paths = decode_paths(_texts([action.path for action in actions], "a file's path"), root)
     partitions = _parse_partitions([action.partition_values for action in actions])
     sizes = _sizes([action.size for action in actions])
@@ -71,7 +71,7 @@ def parse_files(actions: Sequence[FileAction], root: Location) -> list[DataFile]
 
 
 def _parse_partitions(raws: Iterable[Mapping[str, Any] | None]) -> list[PartitionValues]:
-    """The files of one partition share its values, which are parsed once. Their JSON tells which are alike."""
+    """Parse each distinct set of partition values once, so that the files of a partition share one object."""
     try:
         return list(map(_parse_partition, map(msgspec.json.encode, raws)))
     except (RecursionError, UnicodeEncodeError):
@@ -79,8 +79,8 @@ def _parse_partitions(raws: Iterable[Mapping[str, Any] | None]) -> list[Partitio
 
 
 @lru_cache(maxsize=1 << 14)
-def _parse_partition(spelling: bytes) -> PartitionValues:
-    return parse_partition_values((msgspec.json.decode(spelling) or {}).items())
+def _parse_partition(encoded: bytes) -> PartitionValues:
+    return parse_partition_values((msgspec.json.decode(encoded) or {}).items())
 
 
 def _sizes(values: list[Any]) -> list[int | None]:

@@ -1,6 +1,6 @@
-"""A checkpoint's `add` column, turned into a `FileBatch`.
+"""Turn a checkpoint's `add` column into a `FileBatch`.
 
-Arrow only finds the distinct values here. What each one means is decided by the functions that read a commit.
+Arrow only finds the distinct values here. The functions that read a commit decide what each value means.
 """
 
 import json
@@ -23,7 +23,7 @@ _CODED_MAP = pa.map_(pa.dictionary(pa.int32(), pa.string()), pa.dictionary(pa.in
 
 
 def parse_add_column(adds: ArrowArray, root: Location, dictionary: PartitionDictionary) -> FileBatch:
-    """`adds` has no null rows."""
+    """Return the files in a column of `add` actions that has no null rows."""
     is_coded = "partitionValues" in adds.type.names and adds.field("partitionValues").type == _CODED_MAP
     partition_codes = dictionary.encode(_member(adds, "partitionValues", _CODED_MAP if is_coded else _TEXT_MAP))
     vector_codes, vectors = _parse_vectors(adds)
@@ -39,7 +39,7 @@ def parse_add_column(adds: ArrowArray, root: Location, dictionary: PartitionDict
 
 
 def _member(adds: ArrowArray, name: str, kind: Any) -> ArrowArray:
-    """All null if the checkpoint lacks it, or it was not read."""
+    """Return one member of the actions, or nulls if the checkpoint lacks it or it was not read."""
     if name not in adds.type.names:
         return pa.nulls(len(adds), kind)
     column = adds.field(name)
@@ -60,7 +60,7 @@ def _decode_paths(paths: ArrowArray, root: Location) -> ArrowArray:
 
 
 def _decode_by_folder(paths: ArrowArray, root: Location) -> ArrowArray:
-    """Paths share few folders, and a file's own name seldom needs decoding. So each folder is decoded once."""
+    """Decode each folder only once. Many paths share a folder, and a file's own name seldom needs decoding."""
     parts = pc.split_pattern(paths, "/", max_splits=1, reverse=True)
     names = parts.values.take(pc.subtract(parts.offsets[1:], 1))
     has_folder = pc.equal(pc.list_value_length(parts), 2)
@@ -78,14 +78,14 @@ def _map_distinct(texts: ArrowArray, convert: Callable[[str], str]) -> ArrowArra
 
 
 def _statistics(adds: ArrowArray) -> ArrowArray:
-    """A checkpoint may hold them as a struct instead of JSON."""
+    """Return each file's statistics as JSON, even if the checkpoint holds them only as a struct."""
     texts = _member(adds, "stats", pa.string())
     check_text(texts)
     if "stats_parsed" not in adds.type.names:
         return texts
     try:
         parsed = adds.field("stats_parsed").to_pylist()
-    except (OverflowError, ValueError):  # A date that Python cannot hold. Statistics are optional.
+    except (OverflowError, ValueError):  # Python cannot hold some dates, and statistics are optional.
         return texts
     return pc.coalesce(texts, pa.array([row and json.dumps(row, default=str) for row in parsed], pa.string()))
 

@@ -1,4 +1,4 @@
-"""Checkpoints of every size and form: one file, several parts, and V2 with sidecars. Only needed columns are read."""
+"""Read the needed columns of a checkpoint of any form: one file, several parts, or V2 with sidecars."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,8 +23,8 @@ from bridge.threads import each
 
 _BATCH_ROWS = 1 << 17
 _FETCHED_AT_ONCE = 4 << 20
-"""Bytes. Column by column, a checkpoint takes about thirty requests, each of which waits for the one before."""
-# One member of each action tells in which rows it is, at a fraction of the cost of reading it whole.
+"""A checkpoint of up to this many bytes is fetched in one request. By columns it takes about thirty in a row."""
+# Reading one member of an action shows which rows hold it, at a fraction of the cost of reading all members.
 _HEAD_MARKERS = {"protocol": "protocol.minReaderVersion", "metaData": "metaData.id"}
 _OTHER_ACTIONS = ("remove", "protocol", "metaData", "txn", "domainMetadata", "sidecar", "checkpointMetadata")
 
@@ -35,17 +35,17 @@ class _RowGroup(Struct, frozen=True, kw_only=True):
     number: int
     rows: int
     columns: frozenset[str]
-    """The file's actions and their members, such as `add` and `add.path`."""
+    """Names the file's actions and their members, such as `add` and `add.path`."""
     first_members: tuple[str, ...]
-    """One member of each action."""
+    """Names one member of each action."""
     leaves: tuple[str, ...]
-    """Parquet's own columns, such as `add.partitionValues.key_value.key`."""
+    """Names Parquet's own columns, such as `add.partitionValues.key_value.key`."""
 
     def leaves_of(self, column: str) -> list[str]:
         return [leaf for leaf in self.leaves if f"{leaf}.".startswith(f"{column}.")]
 
 
-class _Tally:
+class _FileCounter:
     """Counts the files of streams that end in any order, and calls `check` with the total after the last."""
 
     def __init__(self, streams: int, files: int, check: Callable[[int], None]) -> None:
@@ -63,10 +63,10 @@ class _Tally:
 
 
 class Checkpoint:
-    """Raises `DamagedCheckpoint` if its files cannot be decoded, whether on opening or later."""
+    """Reads one checkpoint. Any method raises `DamagedCheckpoint` if a file cannot be decoded."""
 
     def __init__(self, store: Store, files: Sequence[FileInfo], counts: tuple[int | None, int | None]) -> None:
-        """`counts` are the files and the rows that it should have, where they are known."""
+        """Open the checkpoint. `counts` gives the files and the rows that it should have, where they are known."""
         self._expected_files, self._expected_rows = counts
         self._store = store
         self._name = files[0].key
@@ -83,7 +83,7 @@ class Checkpoint:
             self._row_groups = self._open(files)
 
     def find(self, kind: str) -> Action | None:
-        """The body of its `protocol` or `metaData` action."""
+        """Return the body of the `protocol` or the `metaData` action."""
         for action in self._json_actions:
             if body := action.protocol if kind == "protocol" else action.meta_data:
                 return body  # type: ignore[no-any-return]
@@ -91,7 +91,7 @@ class Checkpoint:
         def search(group: _RowGroup) -> list[Action]:
             return self._read_values(group, kind) if self._has_any(group, _HEAD_MARKERS[kind]) else []
 
-        # Most writers put it first. If not, the rest are searched all at once.
+        # Most writers put these actions in the first row group. Otherwise, search the other groups in parallel.
         for groups in (self._row_groups[:1], self._row_groups[1:]):
             for found in each(search, groups, self._store.workers):
                 if found:
@@ -99,7 +99,7 @@ class Checkpoint:
         return None
 
     def streams(self, *, with_partition_values: bool, with_statistics: bool) -> list[Iterable[FileBatch]]:
-        """Its files, in streams that are decoded as they are read, and can be read at the same time."""
+        """Return the files as streams, which are decoded as they are read and can be read in parallel."""
         members = ["path", "size"]
         if with_partition_values:
             members.append("partitionValues")
@@ -110,19 +110,17 @@ class Checkpoint:
             files = parse_files([action.add for action in self._json_actions if action.add], self._store.root)
         groups = self._row_groups + self._open(self._sidecars())
         self._check_rows(groups)
-        tally = _Tally(len(groups), len(files), self._check_files)
+        counter = _FileCounter(len(groups), len(files), self._check_files)
         streams: list[Iterable[FileBatch]] = [[FileBatch.of(files)]] if files else []
-        return streams + [self._read_files(group, members, tally) for group in groups]
+        return streams + [self._read_files(group, members, counter) for group in groups]
 
     def _check_rows(self, groups: Sequence[_RowGroup]) -> None:
         rows = len(self._json_actions) + sum(group.rows for group in groups)
-        is_v2 = len(groups) > len(self._row_groups) or bool(self._json_actions)  # Writers count those differently.
-        if (
-            self._expected_files is None
-            and self._expected_rows is not None
-            and rows < self._expected_rows
-            and not is_v2
-        ):
+        # Writers count V2 rows in several ways.
+        is_v2 = len(groups) > len(self._row_groups) or bool(self._json_actions)
+        if self._expected_files is not None or is_v2:
+            return
+        if self._expected_rows is not None and rows < self._expected_rows:
             why = f"it has {rows:,} rows, and _last_checkpoint says {self._expected_rows:,}"
             doubt = DamagedCheckpoint.of(self._name, self._name, why)
             doubt.is_doubt = True
@@ -134,7 +132,7 @@ class Checkpoint:
             raise DamagedCheckpoint.of(self._name, self._name, why)
 
     def _check_other_rows(self, group: _RowGroup, files: int) -> None:
-        """With no count to go by, we can still tell that every row which is no file is some other action."""
+        """Check that every row which is not a file holds some other action. This stands in for a missing count."""
         known = {column for column in group.first_members if column.partition(".")[0] in _OTHER_ACTIONS}
         unknown = set(group.first_members) - known if "add.path" in group.columns else set()
         unexplained = group.rows - files
@@ -156,10 +154,10 @@ class Checkpoint:
             # A sidecar is always in this folder, even when its path is written in full.
             keys.append(f"{LOG}/_sidecars/{unquote(path).rpartition('/')[2]}")
         files = []
-        for key, entry in zip(keys, each(self._store.stat, keys, self._store.workers), strict=True):
-            if entry is None:
+        for key, info in zip(keys, each(self._store.stat, keys, self._store.workers), strict=True):
+            if info is None:
                 raise DamagedCheckpoint.of(self._name, self._name, f"its sidecar {key} is missing")
-            files.append(entry)
+            files.append(info)
         return files
 
     def _open(self, files: Sequence[FileInfo]) -> list[_RowGroup]:
@@ -198,7 +196,7 @@ class Checkpoint:
     def _file(self, key: str) -> AbstractContextManager[Any]:
         return nullcontext(pa.BufferReader(self._fetched[key])) if key in self._fetched else self._store.open(key)
 
-    def _read_files(self, group: _RowGroup, members: Sequence[str], tally: _Tally) -> Iterator[FileBatch]:
+    def _read_files(self, group: _RowGroup, members: Sequence[str], counter: _FileCounter) -> Iterator[FileBatch]:
         columns = [f"add.{member}" for member in members]
         if "add.deletionVector" in group.columns and self._has_vectors(group):
             columns.append("add.deletionVector")
@@ -212,7 +210,7 @@ class Checkpoint:
             yield batch
         if self._expected_files is None and files < group.rows:
             self._check_other_rows(group, files)
-        tally.add(files)
+        counter.add(files)
 
     def _lacks_json_statistics(self, group: _RowGroup) -> bool:
         return "add.stats" not in group.columns or any(
@@ -235,7 +233,7 @@ class Checkpoint:
         return values
 
     def _read(self, group: _RowGroup, columns: Sequence[str]) -> Iterator[ArrowArray]:
-        """The rows that hold one kind of action, with just these of its members."""
+        """Yield the rows that hold one kind of action, with only the given members."""
         columns = [column for column in columns if ".".join(column.split(".")[:2]) in group.columns]
         if not columns:
             return
@@ -271,7 +269,7 @@ def _without_nulls(actions: ArrowArray) -> ArrowArray:
 
 @contextmanager
 def _parquet_errors() -> Iterator[None]:
-    """Goes around calls of Parquet's reader, and around no code of ours that could hide a fault behind it."""
+    """Turn errors into `Malformed`. Wrap only calls of Parquet's reader, or our own bugs would pass for damage."""
     try:
         yield
     except (pa.ArrowException, OSError, OverflowError, UnicodeError) as error:

@@ -1,4 +1,4 @@
-"""Which rows of a data file are deleted."""
+"""Find out which rows of a data file are deleted."""
 
 import base64
 import os
@@ -46,14 +46,14 @@ def deleted_rows(vector: DeletionVector, root: Location, storage_options: Mappin
 
 
 def inline_vector(rows: "BitMap64") -> dict[str, Any]:
-    """As an `add` action holds it."""
+    """Encode deleted rows as the inline deletion vector of an `add` action."""
     data = _MAGIC + rows.serialize()
     text = base64.b85encode(data, pad=True).translate(bytes.maketrans(_BASE85, _Z85)).decode()
     return {"storageType": "i", "pathOrInlineDv": text, "sizeInBytes": len(data), "cardinality": len(rows)}
 
 
 def vector_file(vector: DeletionVector, root: Location) -> Location:
-    import uuid  # Slow to import, and most tables never get here.
+    import uuid  # It is slow to import, and most tables never get here.
 
     text = vector.path_or_inline_dv
     try:
@@ -69,7 +69,7 @@ def vector_file(vector: DeletionVector, root: Location) -> Location:
 
 
 def _read(vector: DeletionVector, location: Location, storage_options: Mapping[str, Any]) -> bytes:
-    """In its file, a vector lies between its size and its checksum."""
+    """Read a vector from its file, where it lies between its size and its checksum."""
     store, key = open_file(location, storage_options)
     start = vector.offset or 1  # The file's first byte is its format version.
     with store.open(key) as file:

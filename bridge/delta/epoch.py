@@ -1,4 +1,4 @@
-"""Dates and times as numbers, counted from the start of 1970 as Parquet and Iceberg count them."""
+"""Turn dates and times into numbers, counted from the start of 1970 as Parquet and Iceberg count them."""
 
 from datetime import UTC, date, datetime
 

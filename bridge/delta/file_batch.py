@@ -1,4 +1,4 @@
-"""Many `DataFile`s as Arrow columns, so that a million files never become Python objects."""
+"""Hold many `DataFile` records as Arrow columns, so that a million files never become Python objects."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -17,15 +17,15 @@ _CACHED_BYTES = 1 << 16
 
 
 class FileBatch(Struct, frozen=True, kw_only=True):
-    """Row `i` of every column belongs to one file. Values that many files share are held once, behind a code."""
+    """Row `i` of every column describes one file. A value that many files share is stored once, and has a code."""
 
     paths: ArrowArray
     sizes: ArrowArray
     partition_codes: ArrowArray
-    """Positions in `partitions`, which may hold values that no row has, and grow as other batches are read."""
+    """Each code is a position in `partitions`. That list may hold unused values, and grows with later batches."""
     partitions: Sequence[PartitionValues]
     vector_codes: ArrowArray
-    """Positions in `vectors`; null for a file that has none."""
+    """Each code is a position in `vectors`, or null for a file with no deletion vector."""
     vectors: Sequence[DeletionVector | None]
     statistics: ArrowArray
 
@@ -59,7 +59,7 @@ class FileBatch(Struct, frozen=True, kw_only=True):
             )
 
     def split(self, mask: ArrowArray) -> tuple["FileBatch", list[DataFile]]:
-        """The batch without the rows where `mask` is true, and those rows as records."""
+        """Return the batch without the rows where `mask` is true, and then those rows as records."""
         if not mask.true_count:
             return self, []
         kept = pc.invert(mask)
@@ -86,7 +86,7 @@ class FileBatch(Struct, frozen=True, kw_only=True):
 
 
 def _coded(values: Sequence[PartitionValues]) -> tuple[ArrowArray, list[PartitionValues]]:
-    """The files of a commit share one object for each partition. Equal values under two codes do no harm."""
+    """Give each distinct object a code. Equal values may get two codes, which does no harm."""
     identities = list(map(id, values))
     distinct = dict(zip(identities, values, strict=True))
     codes = pc.index_in(pa.array(identities, pa.uint64()), value_set=pa.array(distinct.keys(), pa.uint64()))
@@ -94,9 +94,9 @@ def _coded(values: Sequence[PartitionValues]) -> tuple[ArrowArray, list[Partitio
 
 
 def characters_in(texts: ArrowArray, wanted: str) -> set[str]:
-    """Those of the `wanted` ASCII characters that any of the texts may hold, and `NOT_ASCII` if any is not.
+    """Return the `wanted` ASCII characters that the texts may hold, and `NOT_ASCII` if any text is not ASCII.
 
-    A search of the raw bytes is ten times as fast as any test of each row, and nearly always settles the matter.
+    A search of the raw bytes is ten times as fast as a test of each row, and nearly always settles the matter.
     """
     raw = memoryview(texts.buffers()[2] or b"")
     found = set()
@@ -109,7 +109,7 @@ def characters_in(texts: ArrowArray, wanted: str) -> set[str]:
 
 
 def check_text(column: ArrowArray) -> None:
-    """Parquet's reader takes any bytes for text."""
+    """Raise unless all text in the column is UTF-8. Parquet's reader does not check that."""
     try:
         column.validate(full=True)
     except pa.ArrowInvalid:

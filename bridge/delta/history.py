@@ -1,4 +1,4 @@
-"""When each commit was made, and what it did."""
+"""Find out when each commit was made, and what it did."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _YEAR_10000 = 253_402_300_799_000
 class Commit:
     version: int
     time: datetime
-    """The in-commit timestamp if there is one, else the time of the commit's file, as the protocol says."""
+    """As the protocol says, this is the in-commit timestamp if there is one, and else the time of the file."""
     operation: str
     added: int
     removed: int
@@ -25,23 +25,24 @@ class Commit:
 
 def describe_commits(log: DeltaLog, listing: LogListing, versions: Sequence[int]) -> Iterable[Commit]:
     commits = read_commits(log.store, [listing.commits[version] for version in versions])
-    for version, (entry, pieces) in zip(versions, commits, strict=True):
+    for version, (file, pieces) in zip(versions, commits, strict=True):
         lines = [line for piece in pieces for line in piece]
         info = next((line.commit_info for line in reversed(lines) if isinstance(line.commit_info, dict)), {})
         stamp: Any = info.get("inCommitTimestamp")
         is_valid = isinstance(stamp, int) and 0 <= stamp < _YEAR_10000
-        milliseconds = stamp if is_valid else int(entry.modified * 1000)
+        milliseconds = stamp if is_valid else int(file.modified * 1000)
         time = datetime.fromtimestamp(milliseconds / 1000, UTC)
         operation = str(info.get("operation") or "")
-        added, removed = sum(line.add is not None for line in lines), sum(line.remove is not None for line in lines)
+        added = sum(line.add is not None for line in lines)
+        removed = sum(line.remove is not None for line in lines)
         yield Commit(version=version, time=time, operation=operation, added=added, removed=removed)
 
 
 def version_at(log: DeltaLog, listing: LogListing, moment: datetime) -> int:
-    """The last version committed at or before `moment`.
+    """Return the last version that was committed at or before `moment`.
 
-    From the newest back, not by halving: after a table is copied, the file times of its early commits can be
-    later than the in-commit timestamps of those that follow.
+    A binary search would not do. After a table is copied, the file times of its early commits can be later than the
+    in-commit timestamps of the commits that follow.
     """
     for commit in describe_commits(log, listing, sorted(listing.commits, reverse=True)):
         if commit.time <= moment:

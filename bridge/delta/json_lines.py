@@ -1,4 +1,4 @@
-"""The log's JSON files, decoded into records with just the members that we use."""
+"""Decode the log's JSON files into records that have only the members we use."""
 
 import io
 import json
@@ -16,7 +16,7 @@ _PIECE_BYTES = 1 << 18
 
 
 class FileAction(msgspec.Struct, rename="camel", gc=False):
-    """The body of an `add` or a `remove`. What is `Any` here is judged in `actions.py`."""
+    """Holds the body of an `add` or a `remove`. `actions.py` checks the members that are typed `Any` here."""
 
     path: Any = None
     size: Any = None
@@ -34,7 +34,7 @@ Add = TypeVar("Add", bound=FileAction, covariant=True)
 
 
 class Line(msgspec.Struct, Generic[Add], rename="camel", gc=False):
-    """One action."""
+    """Holds the one action on a line of the log."""
 
     add: Add | None = None
     remove: FileAction | None = None
@@ -61,7 +61,7 @@ def decode_lines(data: bytes, key: str, with_statistics: bool = False) -> list[L
 
 
 def decode_from_disk(store: Store, key: str, with_statistics: bool = False) -> Iterator[list[Line[FileAction]]]:
-    """In pieces, with no copy of the whole file in memory. An object store would be asked for each piece."""
+    """Decode a local file in pieces, without holding all of it. On an object store each piece would be a request."""
     try:
         with store.open(key) as file:
             yield from decode_in_pieces(io.BufferedReader(cast(io.RawIOBase, file)), key, with_statistics)
@@ -72,7 +72,7 @@ def decode_from_disk(store: Store, key: str, with_statistics: bool = False) -> I
 
 
 def decode_in_pieces(file: IO[bytes], key: str, with_statistics: bool = False) -> Iterator[list[Line[FileAction]]]:
-    """A few hundred lines at a time, so that a large commit is worked on within the processor's cache."""
+    """Yield a few hundred lines at a time, so that the work on a large commit stays in the processor's cache."""
     decoder = _DECODER_WITH_STATISTICS if with_statistics else _DECODER
     is_empty = True
     while text := file.read(_PIECE_BYTES) + file.readline(MAX_ACTION_BYTES):
@@ -100,7 +100,7 @@ def decode_in_pieces(file: IO[bytes], key: str, with_statistics: bool = False) -
 
 
 def _decode_leniently(line: bytes, kind: Any, place: Callable[[], str]) -> Any:
-    """Some writers give NaN, or half a surrogate pair in a text that we never use. Real damage gets its line named."""
+    """Decode a line that holds NaN or half a surrogate pair, as some writers' do. Raise if it is really damaged."""
     try:
         action = json.loads(line.decode(), parse_float=str, parse_constant=str)
     except (RecursionError, ValueError):
@@ -114,7 +114,7 @@ def _decode_leniently(line: bytes, kind: Any, place: Callable[[], str]) -> Any:
 
 
 def _line_at(position: int, file: IO[bytes], key: str) -> str:
-    """For a message. Lines are counted only now, from the top of the file."""
+    """Name the line at a byte position, for a message. This reads the file again from its start."""
     file.seek(0)
     number = file.read(position).count(b"\n") + 1
     return f"Line {number} of {key}"

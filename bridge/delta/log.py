@@ -1,4 +1,4 @@
-"""The one place that knows which commits a table has."""
+"""Find out which commits a table has."""
 
 import re
 from collections.abc import Mapping

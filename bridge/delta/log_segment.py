@@ -1,4 +1,4 @@
-"""Which files of the log make up a version."""
+"""Work out which files of the log make up a version."""
 
 import re
 from collections import defaultdict
@@ -18,13 +18,13 @@ _CHECKPOINT = re.compile(
 
 
 class DamagedCheckpoint(LogError):
-    """A checkpoint cannot be decoded. An older one, or the commits themselves, may stand in for it."""
+    """A checkpoint cannot be decoded. An older checkpoint, or the commits themselves, may stand in for it."""
 
     code = "checkpoint_damaged"
     checkpoint: str
-    """The key of its first file."""
+    """Names the checkpoint by the key of its first file."""
     is_doubt = False
-    """It only has fewer rows than `_last_checkpoint` says, which may be that file's fault."""
+    """The only fault is fewer rows than `_last_checkpoint` says, and that file may be the wrong one."""
 
     @classmethod
     def of(cls, checkpoint: str, damaged_file: str, why: str) -> "DamagedCheckpoint":
@@ -34,32 +34,32 @@ class DamagedCheckpoint(LogError):
 
 
 class LogPosition(Struct, frozen=True, kw_only=True):
-    """A version, and a fingerprint of its commit's file. A table recreated in the same place has another."""
+    """Identifies a version. The fingerprint of the commit's file differs if the table was recreated in its place."""
 
     version: int
     fingerprint: str
 
     @property
     def written_at(self) -> float:
-        """The time of that file, in seconds."""
+        """Return the time of the commit's file, in seconds."""
         seconds = self.fingerprint.rpartition("/")[2]
         return float(seconds) if re.fullmatch(r"[0-9]{1,11}(\.[0-9]*)?", seconds) else 0.0
 
 
 class LogSegment(Struct, frozen=True, kw_only=True):
-    """The files that make up one version: a whole checkpoint, if any, then commits with no gap."""
+    """Lists the files that make up one version: a complete checkpoint, if any, and then commits with no gap."""
 
     checkpoint: tuple[FileInfo, ...]
     commits: tuple[FileInfo, ...]
 
 
 class LogListing(Struct, frozen=True, kw_only=True):
-    """The log's commits and whole checkpoints, by version, from some version on."""
+    """Holds the log's commits and complete checkpoints by version, from some version on."""
 
     commits: dict[int, FileInfo]
     checkpoints: dict[int, list[tuple[FileInfo, ...]]]
     latest: int
-    """The highest version that any file names, a part of a checkpoint included; -1 if there is none."""
+    """This is the highest version that any file names, even a part of a checkpoint. It is -1 if there is none."""
 
     @classmethod
     def of(cls, files: Iterable[FileInfo]) -> "LogListing":
@@ -81,15 +81,15 @@ class LogListing(Struct, frozen=True, kw_only=True):
         return cls(commits=commits, checkpoints=checkpoints, latest=latest)
 
     def file_of(self, version: int) -> FileInfo:
-        """A version's commit, or its checkpoint if the commit was cleaned away."""
+        """Return a version's commit, or its checkpoint if the commit was cleaned away."""
         return self.commits.get(version) or self.checkpoints[version][0][0]
 
     def position(self, version: int) -> LogPosition:
-        entry = self.file_of(version)
-        return LogPosition(version=version, fingerprint=f"{entry.tag}/{entry.modified}")
+        info = self.file_of(version)
+        return LogPosition(version=version, fingerprint=f"{info.tag}/{info.modified}")
 
     def holds(self, position: LogPosition) -> bool:
-        """Whether the log still has the very commit that was seen earlier."""
+        """Tell whether the log still has the very commit that was seen earlier."""
         listed = position.version in self.commits or position.version in self.checkpoints
         return listed and self.position(position.version) == position
 
@@ -98,14 +98,14 @@ class LogListing(Struct, frozen=True, kw_only=True):
         return self.latest == position.version and self.holds(position)
 
     def commits_between(self, after: int, last: int) -> tuple[FileInfo, ...] | None:
-        """None if any of them is missing."""
+        """Return the commits after version `after` up to version `last`, or None if any is missing."""
         versions = range(after + 1, last + 1)
         if all(version in self.commits for version in versions):
             return tuple(self.commits[version] for version in versions)
         return None
 
     def segments(self, version: int) -> Iterator[LogSegment]:
-        """Every way to build a version, cheapest first."""
+        """Yield every way to build a version, cheapest first."""
         for start in sorted((start for start in self.checkpoints if start <= version), reverse=True):
             commits = self.commits_between(start, version)
             if commits is None:

@@ -1,4 +1,4 @@
-"""Whether the files that a snapshot names still exist."""
+"""Check that the files which a snapshot names still exist."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,7 +13,7 @@ from bridge.threads import each
 
 
 def missing_files(files: Iterable[DataFile], table: Store, storage_options: Mapping[str, Any]) -> list[Location]:
-    """Those of the data files and their deletion vectors that do not exist."""
+    """Return the data files and the deletion vectors that do not exist."""
     places = set()
     for file in files:
         places.add(resolve_path(file.path, table.root))
@@ -22,7 +22,7 @@ def missing_files(files: Iterable[DataFile], table: Store, storage_options: Mapp
 
     def listed(folder: Location) -> set[Location]:
         store = open_store(folder, storage_options)
-        return {folder.child(entry.key) for entry in store.files("")}
+        return {folder.child(info.key) for info in store.files("")}
 
     for found in each(listed, {place.parent() for place in places}, table.workers):
         places -= found

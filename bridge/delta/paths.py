@@ -1,7 +1,7 @@
-"""The paths of data files.
+"""Decode the paths of data files.
 
-The log holds them percent-encoded, and relative or absolute as the writer likes. A decoded path has one spelling,
-so that a `remove` finds its `add`: relative if the file lies in the table's folder, and otherwise a full URL. It
+The log holds paths percent-encoded, and relative or absolute as the writer likes. A decoded path has only one form, so
+that a `remove` finds its `add`. It is relative if the file lies in the table's folder, and otherwise a full URL. It
 holds `://` only if it is a full URL.
 """
 
@@ -21,7 +21,7 @@ def decode_paths(encoded: list[str], root: Location) -> list[str]:
 
 
 def are_plain(lowest: str, joined: str) -> bool:
-    """Whether some paths surely need no decoding. One that is empty, or starts with `.` or `/`, sorts before `0`."""
+    """Tell whether paths surely need no decoding. An empty path, or one starting with `.` or `/`, sorts before `0`."""
     return lowest >= "0" and "%" not in joined and ":" not in joined
 
 
@@ -48,6 +48,6 @@ def is_url(path: str) -> bool:
 
 
 def resolve_path(path: str, root: Location) -> Location:
-    """Where a decoded path leads."""
+    """Return the location of the file at a decoded path."""
     location = split_url(path) if is_url(path) else None
     return location or root.child(path)

@@ -1,6 +1,6 @@
-"""Parquet's own types, whatever Arrow types the writer noted in the footer.
+"""Use Parquet's own types, whatever Arrow types the writer noted in the footer.
 
-DataFusion notes string views, for one, and Arrow cannot filter those.
+DataFusion, for example, notes string views, which Arrow cannot filter.
 """
 
 from typing import Any

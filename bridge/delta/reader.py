@@ -26,19 +26,19 @@ logger = logging.getLogger(__name__)
 
 
 class LastCheckpoint:
-    """Only a hint: the file may be missing, stale or damaged, and then this says nothing."""
+    """Holds the hints in `_last_checkpoint`. That file may be missing, stale or damaged, and then there are none."""
 
     def __init__(self, fields: Any = None) -> None:
         self._fields = fields if isinstance(fields, dict) else {}
         self.version = self._number("version") or 0
 
     def counts_for(self, checkpoint: Sequence[FileInfo], *, trust_rows: bool) -> tuple[int | None, int | None]:
-        """How many files and how many rows a checkpoint should have, where that is known."""
+        """Return how many files and how many rows a checkpoint should have, where that is known."""
         version = self._number("version")
         if version is None or not checkpoint[0].key.startswith(f"{LOG}/{version:020}."):
             return None, None
         rows = self._number("size")
-        # Early releases of delta-rs put the bytes there. A version can also have checkpoints of several forms.
+        # Early releases of delta-rs put the bytes in `size`. A version can also have checkpoints of several forms.
         is_other = rows == sum(part.size for part in checkpoint) or (self._number("parts") or 1) != len(checkpoint)
         return self._number("numOfAddFiles"), rows if trust_rows and not is_other else None
 
@@ -56,7 +56,7 @@ def read_last_checkpoint(store: Store) -> LastCheckpoint:
 
 
 class LogReader:
-    """Reads for one plan, and remembers which checkpoints it has found damaged."""
+    """Reads the log for one plan, and remembers which checkpoints it has found damaged."""
 
     def __init__(self, log: DeltaLog, *, with_statistics: bool = False) -> None:
         self._log, self._store = log, log.store
@@ -67,14 +67,14 @@ class LogReader:
 
     @property
     def warnings(self) -> list[Notice]:
-        """One for each checkpoint that was passed over, or used in spite of a doubt."""
+        """Return a warning for each checkpoint that was passed over, or was used in spite of a doubt."""
         passed_over = [f"{damage.cause} Older files of the log stood in for it." for damage in self._damaged.values()]
         doubted = [f"{doubt.cause} It was used, since some writers miscount." for doubt in self._doubted.values()]
         warnings = [Notice(code="checkpoint_passed_over", text=text) for text in passed_over]
         return warnings + [Notice(code="checkpoint_doubted", text=text) for text in doubted]
 
     def changes_since(self, base: LogPosition, base_configuration: TableConfiguration) -> Changes:
-        """Costs one listing, and one read for each new commit."""
+        """Read what has changed since `base`. This costs one listing, and one read for each new commit."""
         listing = self._log.listing(base.version)
         if not listing.holds(base):
             raise NeedsSnapshot(
@@ -94,7 +94,7 @@ class LogReader:
             raise
 
     def snapshot(self, version: int | None = None, timestamp: datetime | None = None) -> Snapshot:
-        """The latest, unless a version or a time is given.
+        """Read the latest snapshot, or the one at a given version or time.
 
         Damage to its checkpoint may show only when its files are read. Then call `pass_over`, and ask again.
         """
@@ -106,13 +106,13 @@ class LogReader:
             except DamagedCheckpoint as damage:
                 self.pass_over(damage)
         for key, doubt in self._damaged.items():
-            if doubt.is_doubt:  # Nothing can stand in for it, and some writers miscount.
+            if doubt.is_doubt:  # Nothing can stand in for this checkpoint, and some writers miscount.
                 self._doubted[key] = self._damaged.pop(key)
                 return self.snapshot(version, timestamp)
         raise next(iter(self._damaged.values()))
 
     def pass_over(self, damage: DamagedCheckpoint) -> None:
-        """From now on, build snapshots without this checkpoint."""
+        """Build later snapshots without this checkpoint."""
         logger.info("Falling back to older files of the log. %s", damage.cause)
         self._damaged[damage.checkpoint] = damage
 
@@ -174,7 +174,7 @@ class LogReader:
         )
 
     def _segments(self, version: int | None, timestamp: datetime | None) -> Iterator[tuple[LogPosition, LogSegment]]:
-        """Every way to build the snapshot, cheapest first. There is at least one, or this raises."""
+        """Yield every way to build the snapshot, cheapest first. Raises if there is none."""
         pinned = version is not None or timestamp is not None
         found_any = False
         self._last_checkpoint = read_last_checkpoint(self._store)
@@ -213,7 +213,7 @@ class LogReader:
 
 @contextmanager
 def _naming(files: Sequence[FileInfo]) -> Iterator[None]:
-    """For a fault in the table's protocol or metadata, which come from one of these files."""
+    """Turn a fault in the table's protocol or metadata into an error that names the files they come from."""
     try:
         yield
     except Malformed as error:

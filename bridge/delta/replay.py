@@ -1,4 +1,4 @@
-"""Log replay: the net effect of a run of commits."""
+"""Replay a run of commits, to get their net effect."""
 
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,50 +17,50 @@ _READ_AHEAD_BYTES = 16 << 20
 
 
 class LogReplay:
-    """What some commits did to the snapshot before them, the base.
+    """Records what some commits did to the snapshot before them, which is called the base.
 
     1. A snapshot holds each path at most once, and the newest `add` of a path wins.
     2. A `remove` takes a file only if both its path and its deletion vector match.
-    3. So the later snapshot is the base without the files that `drops` names, and with those in `added`.
+    3. So the later snapshot is the base without the files that `drops` names, and with the files in `added`.
     """
 
     def __init__(self) -> None:
         self.protocol: Action | None = None
         self.metadata: Action | None = None
         self.added: dict[str, DataFile] = {}
-        """Live after the last commit, by path."""
+        """Holds the added files that are live after the last commit, by path."""
         self.removed: dict[tuple[str, str], DataFile] = {}
-        """Taken from the base, by identity."""
+        """Holds the files that were removed from the base, by identity."""
         self.added_by_commit: list[list[str]] = []
-        """The paths that each commit added, oldest first."""
+        """Lists the paths that each commit added, oldest commit first."""
         self._added_and_removed: dict[str, DataFile] = {}
         self._times_in_order: list[object] = []
 
     @cached_property
     def ever_added(self) -> Mapping[str, DataFile]:
-        """Added at some point, by path. Whatever the base had at such a path is gone. Ask once all commits are in."""
+        """Return every added file by path, live or not. The result is cached, so apply all commits first."""
         return self._added_and_removed | self.added if self._added_and_removed else self.added
 
     def drops(self, file: DataFile) -> bool:
-        """Whether a file of the base is gone."""
+        """Tell whether a file of the base is gone."""
         return file.path in self.ever_added or file.identity in self.removed
 
     def touched_paths(self) -> list[str]:
-        """A file of the base with any other path is still there."""
+        """Return the paths that the commits name. A file of the base with any other path is still live."""
         return [*self.ever_added, *(path for path, _ in self.removed)]
 
     def written_at(self, path: str) -> float:
-        """When the writer says that it made a file of `ever_added`, in seconds. 0 if it does not."""
+        """Return the time in seconds at which the writer says it made a file of `ever_added`, or 0."""
         milliseconds = self._times[path]
         return milliseconds / 1000 if isinstance(milliseconds, int) and 0 < milliseconds < 2**63 else 0.0
 
     @cached_property
     def _times(self) -> dict[str, object]:
-        """Asked for once all commits are in, and by few runs."""
+        """Map each added path to its time. Few runs need this, so it is built on demand."""
         return dict(zip(chain(*self.added_by_commit), self._times_in_order, strict=True))
 
     def apply(self, pieces: Iterable[Sequence[Line[FileAction]]], root: Location) -> None:
-        """Fold in one commit. Its actions have no order, so all its removes go before its adds."""
+        """Apply one commit. Its actions have no order, so all its removes go before its adds."""
         added: dict[str, DataFile] = {}
         added_paths: list[str] = []
         for lines in pieces:
@@ -93,33 +93,34 @@ class LogReplay:
 def read_commits(
     store: Store, commits: Sequence[FileInfo], with_statistics: bool = False
 ) -> Iterator[tuple[FileInfo, Iterator[list[Line[FileAction]]]]]:
-    """Each commit, with its actions in pieces."""
+    """Yield each commit's file, with its actions in pieces."""
     for batch in _batches(commits):
-        if batch and batch[0].size > _READ_AHEAD_BYTES and store.root.scheme == "file":  # Such a one is alone.
+        # A commit this large is alone in its batch.
+        if batch and batch[0].size > _READ_AHEAD_BYTES and store.root.scheme == "file":
             yield batch[0], decode_from_disk(store, batch[0].key, with_statistics)
             continue
-        contents = each(partial(read_log_file, store), [entry.key for entry in batch], store.workers)
-        for entry, data in zip(batch, contents, strict=True):
-            yield entry, decode_in_pieces(io.BytesIO(data), entry.key, with_statistics)
+        contents = each(partial(read_log_file, store), [info.key for info in batch], store.workers)
+        for info, data in zip(batch, contents, strict=True):
+            yield info, decode_in_pieces(io.BytesIO(data), info.key, with_statistics)
 
 
 def _batches(commits: Sequence[FileInfo]) -> Iterator[list[FileInfo]]:
     batch: list[FileInfo] = []
     size = 0
-    for entry in commits:
-        if batch and (len(batch) == _READ_AHEAD_COMMITS or size + entry.size > _READ_AHEAD_BYTES):
+    for info in commits:
+        if batch and (len(batch) == _READ_AHEAD_COMMITS or size + info.size > _READ_AHEAD_BYTES):
             yield batch
             batch, size = [], 0
-        batch.append(entry)
-        size += entry.size
+        batch.append(info)
+        size += info.size
     yield batch
 
 
 def replay_commits(store: Store, commits: Sequence[FileInfo], with_statistics: bool = False) -> LogReplay:
     replay = LogReplay()
-    for entry, pieces in read_commits(store, commits, with_statistics):
+    for info, pieces in read_commits(store, commits, with_statistics):
         try:
             replay.apply(pieces, store.root)
         except Malformed as error:
-            raise LogError(f"{entry.key} holds a damaged action: {error}.", RESTORE) from error
+            raise LogError(f"{info.key} holds a damaged action: {error}.", RESTORE) from error
     return replay

@@ -1,4 +1,4 @@
-"""A table's columns, as its `schemaString` states them."""
+"""Parse a table's columns from its `schemaString`, and walk over their types."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ MAX_NESTING = 64
 
 
 class Widening(msgspec.Struct, frozen=True, kw_only=True):
-    """Older files may hold `old` where the schema says `new`. `inside` means within an array or a map."""
+    """Older files may hold the type `old` where the schema says `new`. `inside` means within an array or a map."""
 
     old: str
     new: str
@@ -20,7 +20,7 @@ class Widening(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Field(msgspec.Struct, frozen=True, kw_only=True):
-    """`physical` is the name in data files and the log: the logical `name`, unless columns are mapped."""
+    """Describes a column. `physical` is its name in data files and the log, which differs under column mapping."""
 
     name: str
     type: "DataType"
@@ -46,7 +46,7 @@ class Map(msgspec.Struct, frozen=True, kw_only=True):
 DataType = str | Struct | Array | Map
 
 FieldPath = tuple[str, ...]
-"""The physical names that lead to a field, with `element`, `key` or `value` inside an array or a map."""
+"""Lists the physical names that lead to a field, with `element`, `key` or `value` inside an array or a map."""
 
 
 def parse_schema(text: str, mapped: bool) -> tuple[Field, ...]:
@@ -61,7 +61,7 @@ def parse_schema(text: str, mapped: bool) -> tuple[Field, ...]:
 
 
 def void_fields(text: str) -> tuple[str, ...]:
-    """The names of the columns and struct fields that `parse_schema` leaves out."""
+    """Return the names of the columns and struct fields that `parse_schema` leaves out."""
     found = []
 
     def note(raw: dict[str, Any]) -> dict[str, Any]:
@@ -75,7 +75,7 @@ def void_fields(text: str) -> tuple[str, ...]:
 
 
 def inner_types(data_type: DataType) -> tuple[DataType, ...]:
-    """The types directly within a type."""
+    """Return the types directly within a type."""
     if isinstance(data_type, Struct):
         return tuple(field.type for field in data_type.fields)
     if isinstance(data_type, Array):
@@ -86,7 +86,7 @@ def inner_types(data_type: DataType) -> tuple[DataType, ...]:
 
 
 def members_of(data_type: DataType) -> tuple[Field, ...]:
-    """A struct's fields, or the parts of an array or a map as if they were fields."""
+    """Return a struct's fields, or the parts of an array or a map as if they were fields."""
     if isinstance(data_type, Struct):
         return data_type.fields
     names = ("element",) if isinstance(data_type, Array) else ("key", "value")
@@ -101,7 +101,7 @@ def lowered(path: FieldPath) -> FieldPath:
 
 
 def nested_fields(data_type: DataType) -> Iterator[Field]:
-    """Every struct field at any depth within a type."""
+    """Yield every struct field at any depth within a type."""
     if isinstance(data_type, Struct):
         yield from data_type.fields
     for inner in inner_types(data_type):
@@ -124,7 +124,7 @@ def decimal_size(type_name: str) -> tuple[int, int]:
 
 
 def primitives(data_type: DataType) -> set[str]:
-    """The primitive types at any depth within a type."""
+    """Return the primitive types at any depth within a type."""
     if isinstance(data_type, str):
         return {data_type}
     return {primitive for inner in inner_types(data_type) for primitive in primitives(inner)}
@@ -151,7 +151,7 @@ def _field(raw: Mapping[str, Any], mapped: bool, depth: int) -> Field:
             for change in notes.get("delta.typeChanges", ())
         ),
     )
-    (field.name + field.physical + field.comment).encode()  # Raises on half a surrogate pair.
+    (field.name + field.physical + field.comment).encode()  # This raises on half a surrogate pair.
     return field
 
 
@@ -174,7 +174,7 @@ def _type(raw: Any, mapped: bool, depth: int) -> DataType:
 
 def _primitive(name: str) -> str:
     name = name.replace(" ", "")
-    name.encode()  # Raises on half a surrogate pair.
+    name.encode()  # This raises on half a surrogate pair.
     if name.startswith("decimal("):
         precision, scale = decimal_size(name)
         if name != f"decimal({precision},{scale})" or not (0 <= scale <= precision <= 38 and precision):

@@ -1,4 +1,4 @@
-"""A file's statistics, as the log has them. They are optional, so whatever cannot be read counts as absent."""
+"""Read one file's statistics from the log. They are optional, so whatever cannot be read counts as absent."""
 
 import json
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda name: Non
 
 
 class FileStatistics:
-    """A column is named by its physical name and those of the structs around it, outermost first."""
+    """Looks up a column by its physical name and the names of the structs around it, outermost first."""
 
     def __init__(self, text: str | None) -> None:
         try:
@@ -20,7 +20,7 @@ class FileStatistics:
 
     @property
     def rows(self) -> int | None:
-        """Deleted ones included."""
+        """Return the number of rows, including deleted rows."""
         return _count(self._find("numRecords", ()))
 
     def nulls(self, column: Sequence[str]) -> int | None:
@@ -33,7 +33,7 @@ class FileStatistics:
         return self._find("maxValues", column)
 
     def first_day(self, column: Sequence[str]) -> date | None:
-        """Of a date or a timestamp column."""
+        """Return the earliest day in a date or a timestamp column."""
         try:
             return date.fromisoformat(str(self.minimum(column))[:10])
         except ValueError:

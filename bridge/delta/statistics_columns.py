@@ -1,4 +1,4 @@
-"""Many files' statistics at once, as Arrow columns. As in `FileStatistics`, what cannot be read counts as absent."""
+"""Read many files' statistics at once, as Arrow columns. Whatever cannot be read counts as absent."""
 
 import json
 from collections.abc import Mapping
@@ -15,9 +15,10 @@ from bridge.delta.statistics import FileStatistics
 
 
 class StatisticsColumns:
-    """`types` has the columns that are wanted, each with the Arrow type of its bounds, or None for just its counts.
+    """Parses the statistics of the columns in `types`, which gives the Arrow type of each column's bounds.
 
-    That type is int64, float64 or string. A bound of another kind of JSON value is absent.
+    That type is int64, float64 or string, or None if only the counts are wanted. A bound that is another kind of JSON
+    value counts as absent.
     """
 
     def __init__(self, texts: ArrowArray, types: Mapping[FieldPath, Any]) -> None:
@@ -29,11 +30,11 @@ class StatisticsColumns:
         }
         try:
             self._parsed = self._parse(texts)
-        except pa.ArrowException:  # One odd value fails them all, so Python puts each in the form that Arrow expects.
-            self._parsed = self._parse(pa.array(map(self._respell, texts.to_pylist()), pa.string()))
+        except pa.ArrowException:  # One odd value fails all rows, so Python puts each in the form that Arrow expects.
+            self._parsed = self._parse(pa.array(map(self._normalize, texts.to_pylist()), pa.string()))
 
     def rows(self) -> ArrowArray:
-        """Deleted ones included."""
+        """Return each file's number of rows, including deleted rows."""
         return _counts(self._find(("numRecords",)))
 
     def nulls(self, column: FieldPath) -> ArrowArray:
@@ -62,20 +63,20 @@ class StatisticsColumns:
             raise pa.ArrowInvalid("a text holds several values")
         return table.column(0).combine_chunks()
 
-    def _respell(self, text: str | None) -> str:
+    def _normalize(self, text: str | None) -> str:
         statistics = FileStatistics(text)
         values: dict[FieldPath, Any] = {("numRecords",): statistics.rows}
         for path, kind in self._types.items():
             values["nullCount", *path] = statistics.nulls(path)
-            values["minValues", *path] = _fitted(statistics.minimum(path), kind)
-            values["maxValues", *path] = _fitted(statistics.maximum(path), kind)
+            values["minValues", *path] = _as_type(statistics.minimum(path), kind)
+            values["maxValues", *path] = _as_type(statistics.maximum(path), kind)
         return json.dumps(_nested({path: value for path, value in values.items() if value is not None}))
 
 
-def _fitted(value: Any, kind: Any) -> Any:
+def _as_type(value: Any, kind: Any) -> Any:
     try:
         if kind == pa.string():
-            return value.encode().decode() if isinstance(value, str) else None  # Not half a surrogate pair.
+            return value.encode().decode() if isinstance(value, str) else None  # This rejects half a surrogate pair.
         if kind == pa.int64():
             return value if type(value) is int and -(2**63) <= value < 2**63 else None
         if kind == pa.float64() and type(value) in (int, str, Decimal):

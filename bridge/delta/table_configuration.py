@@ -1,4 +1,4 @@
-"""What a table is, apart from its files: its protocol and metadata."""
+"""Parse and check a table's protocol and metadata."""
 
 import json
 from collections.abc import Container
@@ -21,25 +21,25 @@ _CATALOG_FEATURES = {
 
 
 class TableConfiguration(Struct, frozen=True, kw_only=True):
-    """A table whose protocol we can read."""
+    """Describes a table, apart from its files. Its protocol is one that we can read."""
 
     id: str
     description: str
     fields: tuple[Field, ...]
     partition_fields: tuple[Field, ...]
     mapping: str
-    """Column mapping: `none`, `name` or `id`."""
+    """Gives the mode of column mapping: `none`, `name` or `id`."""
     declares_mapping: bool
-    """The protocol allows it. If not, the mode in the metadata means nothing."""
+    """Says whether the protocol allows column mapping. If it does not, the mode in the metadata means nothing."""
     void_fields: tuple[str, ...]
-    """No file holds these, so they are not among `fields`."""
+    """Names the columns of the type void. No file holds them, so they are not among `fields`."""
     protocol: Action
     metadata: Action
-    """With `protocol`, just enough to parse it again. Both are spelt alike from a commit and from a checkpoint."""
+    """This and `protocol` keep just enough to parse again, in one form whether from a commit or a checkpoint."""
 
     @property
     def may_be_mapped_after_all(self) -> bool:
-        """It is recorded with no mapping, though the protocol allows it and the fields have physical names."""
+        """Tell whether no mapping is recorded, although the protocol allows it and fields have physical names."""
         has_physical_names = "delta.columnMapping.physicalName" in self.metadata["schemaString"]
         return self.mapping == "none" and self.declares_mapping and has_physical_names
 
@@ -56,7 +56,7 @@ class TableConfiguration(Struct, frozen=True, kw_only=True):
 
 
 def parse_configuration(protocol: Action | None, metadata: Action | None) -> TableConfiguration:
-    """Raises `Malformed`, for the caller to name the file."""
+    """Parse the two actions. Raises `Malformed`, so that the caller can name the damaged file."""
     if protocol is None or metadata is None:
         raise Malformed(f"it has no {'protocol' if protocol is None else 'metaData'} action")
     try:
@@ -90,7 +90,8 @@ def _parse(protocol: Action, metadata: Action) -> TableConfiguration:
         # Other table properties can hold secrets, and this goes into our state.
         "configuration": {"delta.columnMapping.mode": mapping},
     }
-    json.dumps([kept_protocol, kept_metadata], ensure_ascii=False).encode()  # Raises unless the state can hold them.
+    # This raises if the state cannot hold them.
+    json.dumps([kept_protocol, kept_metadata], ensure_ascii=False).encode()
     if len(set(map(str.lower, partition_columns))) < len(partition_columns):
         raise ValueError("a partition column is named twice")
     return TableConfiguration(
@@ -107,7 +108,7 @@ def _parse(protocol: Action, metadata: Action) -> TableConfiguration:
 
 
 def _declares_mapping(protocol: Action) -> bool:
-    """Some writers list it only for writers. Their files have physical names all the same."""
+    """Tell whether the protocol allows column mapping. Some writers use it but list it only as a writer feature."""
     features = [*(protocol.get("readerFeatures") or ()), *(protocol.get("writerFeatures") or ())]
     return (
         protocol["minReaderVersion"] == 2 or protocol.get("minWriterVersion") in (5, 6) or "columnMapping" in features

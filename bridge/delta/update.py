@@ -1,4 +1,4 @@
-"""What the log hands to a format: every live file, or what changed since a base."""
+"""Define what the log hands to a format: every live file, or what changed since a base."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -27,52 +27,52 @@ class NeedsEveryFooter(NeedsSnapshot):
 
 
 class Changes(Struct, frozen=True, kw_only=True):
-    """A version, as the difference from an earlier one. Reading it loads no pyarrow."""
+    """Describes a version as its difference from an earlier version, the base. Reading it loads no pyarrow."""
 
     position: LogPosition
     configuration: TableConfiguration
     base_configuration: TableConfiguration
     base_time: float
-    """When the earlier version was committed, in seconds."""
+    """Says when the base was committed, in seconds."""
     replay: LogReplay
     with_statistics: "Callable[[], Changes]"
-    """Reads the same again, with each file's statistics."""
+    """Reads the same changes again, with each file's statistics."""
 
     def files(self) -> Iterator[DataFile]:
-        """Those that were added, and are still live."""
+        """Yield the files that were added and are still live."""
         yield from self.replay.added.values()
 
     def possibly_replaced(self) -> list[DataFile]:
-        """Return the added files that may replace one at the same path, with no `remove` to say so."""
+        """Return the added files that may replace a file at the same path, with no `remove` to say so."""
         removed_paths = {path for path, _ in self.replay.removed}
         return [file for path, file in self.replay.ever_added.items() if path not in removed_paths]
 
     def is_worth_a_search(self, file: DataFile, places: int) -> bool:
-        """Tell whether to look for such a file in this many places. In many, a file newer than the base is not."""
+        """Tell whether to look for its path in so many places. In many, a file newer than the base counts as new."""
         return places <= _ALWAYS_SEARCHED or self.replay.written_at(file.path) <= self.base_time
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
-    """A version, whole. Its files can be gone through more than once, and each time `DamagedCheckpoint` may arise."""
+    """Describes all of a version. Its files can be read more than once, and each read may raise `DamagedCheckpoint`."""
 
     position: LogPosition
     configuration: TableConfiguration
     checkpoint: "Checkpoint | None"
     replay: LogReplay
-    """The commits after the checkpoint."""
+    """Holds the commits after the checkpoint."""
     has_statistics: bool
     with_statistics: "Callable[[], Snapshot]"
-    """Reads the same again, with each file's statistics."""
+    """Reads the same snapshot again, with each file's statistics."""
 
     def files(self) -> Iterator[DataFile]:
-        """The live files, one by one and in no order. With no checkpoint, this loads no pyarrow."""
+        """Yield the live files one by one, in no order. With no checkpoint, this loads no pyarrow."""
         for stream in self._checkpoint_streams():
             for batch in stream:
                 yield from batch.files()
         yield from self.replay.added.values()
 
     def streams(self) -> "list[Iterable[FileBatch]]":
-        """The same files, many at a time. Each stream can be read on a thread of its own."""
+        """Return the live files in batches. Each stream can be read on a thread of its own."""
         from bridge.delta.file_batch import FileBatch
 
         streams = self._checkpoint_streams()

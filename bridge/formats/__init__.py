@@ -1,1 +1,1 @@
-"""The forms in which a table can be published."""
+"""Publish a table in one of two formats: symlink manifests or Iceberg metadata."""

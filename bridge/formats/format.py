@@ -1,4 +1,4 @@
-"""What `sync` asks of a format. A new format implements `Format`, and is listed in `registry.py`."""
+"""Define what the commands ask of a format. A new format implements `Format`, and is listed in `registry.py`."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Protocol
@@ -18,71 +18,71 @@ if TYPE_CHECKING:
 
 
 class Plan(Struct, frozen=True, kw_only=True):
-    """What a run would do. A dry run prints it, `regenerate` applies it, and `verify` reports one that has drift."""
+    """Says what a run would do. A dry run prints it, `regenerate` applies it, and `verify` reports its drift."""
 
     publication: Publication
     update: TableUpdate
     steps: tuple[Step, ...] = ()
     published: PublishedVersion
-    """The state once the steps have run."""
+    """This is what the state will say once the steps have run."""
     wrong_partitions: Mapping[str, str] = {}
-    """The partition folders that the steps put right, each with a sentence on what is wrong now."""
+    """Names the partition folders that the steps put right, each with a sentence on what is wrong now."""
     warnings: tuple[Notice, ...] = ()
     reason: str | None = None
-    """Why the run is a full one. None if it is incremental."""
+    """Says why the run is a full one. It is None for an incremental run."""
     files_by_partition: Mapping[str, int] | None = None
-    """From a full run of a format whose state does not have them."""
+    """Counts each partition's files, after a full run in a format whose state does not record that."""
 
     @property
     def other_registrations(self) -> list[Registration]:
-        """The names that the output serves, and that this run does not update."""
+        """Return the names that the output serves and that this run does not update."""
         options = self.publication.options
         own = (options.catalog_address, str(options.name)) if options.catalog else None
         return [other for other in self.published.registrations if (other.catalog, other.name) != own]
 
 
 class Garbage(Struct, frozen=True, kw_only=True):
-    """What `gc` finds. All are keys below the output."""
+    """Lists what `gc` has found, by keys below the output."""
 
     files: dict[str, int]
-    """Those that have been unused for long enough, with their sizes."""
+    """Gives the size of each file that has been unused for long enough."""
     other_files: tuple[str, ...] = ()
-    """The sides of a table that is no longer atomic."""
+    """Lists the files in the slots of a table that is no longer atomic."""
     waiting: dict[str, float]
-    """Copies that the published version does not use, but that must stay for now, and since when."""
+    """Says since when each copy has been unused, for the unused copies that must stay for now."""
 
 
 class FileCounts(Struct, frozen=True, kw_only=True):
     total: int
     by_partition: Mapping[str, int] | None = None
-    """None if the format's state does not record them."""
+    """This is None if the format's state does not record it."""
 
 
 class Format(Protocol):
-    """A way to publish a table. Its methods only read: all that it writes, it writes in the steps of a plan."""
+    """Publishes a table in one way. Its methods only read: all writing happens in the steps of a plan."""
 
     state_layout: StateLayout
     fixed_options: Mapping[str, Any]
-    """The options that mean nothing to it, at the values that say so."""
+    """Switches off the options that mean nothing to this format."""
     copies_folder: str
     folders: tuple[str, ...]
-    """Those that it writes below, which are left empty by a purge."""
+    """Lists the folders that the format writes in, which a purge leaves empty."""
 
     def needs_statistics(self, publication: Publication) -> bool:
-        """Whether the files of an update must have their statistics."""
+        """Tell whether the log must be read with each file's statistics."""
 
     def plan(self, publication: Publication, update: TableUpdate, before: PublishedVersion | None) -> Plan:
-        """Bring the output from `before` to the update's version.
+        """Plan to bring the output from `before` to the update's version.
 
-        Given `Changes`, the output is as `before` left it, unless another hand changed it. Given a `Snapshot`, it
-        may hold anything. Raises `Refused` if an engine would misread the result, and `NeedsSnapshot` if changes
-        are not enough.
+        Given `Changes`, the output is as `before` left it, unless someone else changed it. Given a `Snapshot`, it may
+        hold anything. Raises `Refused` if an engine would misread the result, and `NeedsSnapshot` if the changes are
+        not enough.
         """
 
     def table_definition(
         self, publication: Publication, published: PublishedVersion, base: PublishedVersion | None
     ) -> "TableDefinition":
-        """What a catalog should hold for a version. `base` is the one that an incremental run built on."""
+        """Return what a catalog should hold for a version. `base` is the version that an incremental run built on."""
 
     def is_behind(self, registration: Registration, before: PublishedVersion, after: PublishedVersion) -> bool:
         """Tell whether a name is out of date once a run that does not update it has published `after`."""
@@ -98,7 +98,7 @@ class Format(Protocol):
         return None
 
     def find_garbage(self, publication: Publication, state: State) -> Garbage:
-        """For `gc`, from what the output really serves. The state only knows since when a copy has been unused."""
+        """Find our unused files from what the output really serves. The state only says how long each was unused."""
 
     def own_files(self, output: Store) -> list[str]:
-        """For `unregister --purge`: all that it has written, but for its state. What readers start from comes first."""
+        """List every file that the format wrote, except its state. The files that readers start from come first."""

@@ -1,4 +1,4 @@
-"""The format of a publication."""
+"""Choose the format of a publication."""
 
 from msgspec.structs import replace
 

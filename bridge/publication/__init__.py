@@ -1,1 +1,1 @@
-"""One table at one output: its plan, its state and its lease."""
+"""Keep one table at one output: run its plan, record its state, and hold its lease."""

@@ -1,4 +1,4 @@
-"""One publisher at a time for each output."""
+"""Let only one run at a time write to an output."""
 
 import logging
 import os
@@ -18,16 +18,16 @@ from bridge.threads import waiting_for
 logger = logging.getLogger(__name__)
 
 TERM = 20.0
-"""Seconds for which a lease holds unless it is renewed."""
+"""A lease holds for this many seconds unless it is renewed."""
 
 
 class Lease:
-    """The right to write to an output.
+    """Gives the right to write to an output.
 
-    1. While it is held the state says dirty, so a run that dies leaves its successor a full run to do.
+    1. While the lease is held the state says dirty, so the successor of a run that dies makes a full run.
     2. Every write of the state is conditional, so a holder that was replaced cannot record anything.
-    3. Where the store has an OS lock, that decides who holds it. Elsewhere it is renewed in the background, and
-       passes to the next in line once it has not been for `TERM`.
+    3. Where the store has an OS lock, that lock decides who holds the lease. Elsewhere the lease is renewed in the
+       background, and passes to the next run once it has gone `TERM` without a renewal.
     """
 
     def __init__(self, file: StateFile, os_locked: bool) -> None:
@@ -40,10 +40,10 @@ class Lease:
         self._has_written = False
         self._held = State()
         self.found = State()
-        """The state as it was when we took over."""
+        """Keeps the state as it was when we took the lease."""
 
     def guard(self) -> None:
-        """Call before each write. Raises Conflict if the lease has passed to someone else."""
+        """Raise Conflict if the lease has passed to someone else. Call this before each write."""
         self._has_written = True
         self._renew(after=TERM / 2)
 
@@ -58,7 +58,7 @@ class Lease:
         self._end(replace(self.found, published=published, dirty=False))
 
     def release(self, published: PublishedVersion | None) -> None:
-        """Record this, and let go. For work that leaves a clean output clean, and a dirty one dirty."""
+        """Record a version and let go, leaving a clean output clean and a dirty output dirty."""
         state = replace(self.found, published=published)
         if self._held.holder == self._name or state != self.found:
             self._end(state)
@@ -77,9 +77,10 @@ class Lease:
             self.found = self._held = state
             return
         waiting_since = time.monotonic()
-        while state.holder != self._name:  # If it is, our write took effect, though its reply was lost.
+        while state.holder != self._name:  # If we are the holder, our write took effect although its reply was lost.
             if self._is_free(state, waiting_since):
-                self.found, self._renewed = state, time.monotonic()
+                self.found = state
+                self._renewed = time.monotonic()
                 with suppress(Conflict):
                     state = self._file.write(self._claimed(state))
                     break
@@ -94,7 +95,7 @@ class Lease:
     def _is_free(self, state: State, unchanged_since: float) -> bool:
         if self._os_locked or not state.holder:  # Under an OS lock, any other holder is dead.
             return True
-        # Our own clock is for a holder whose clock is wrong.
+        # The second test uses only our own clock, in case the holder's clock is wrong.
         return time.time() > state.expires or time.monotonic() > unchanged_since + TERM
 
     def _claimed(self, state: State) -> State:
@@ -144,7 +145,7 @@ class Lease:
 
 @contextmanager
 def hold(file: StateFile, seen: State, *, mark_dirty: bool = True) -> Iterator[Lease]:
-    """Wait for our turn. `seen` is the state as last read, which spares a request if it still stands.
+    """Wait for the lease. `seen` is the state as last read, which spares a request if it still stands.
 
     Without `mark_dirty`, a lease on local disk is taken with no write, so it can be had when the disk is full.
     """

@@ -1,4 +1,4 @@
-"""The steps of a plan, and their running."""
+"""Define the steps of a plan, and run them in a safe order."""
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
@@ -13,37 +13,37 @@ from bridge.storage.store import Store
 logger = logging.getLogger(__name__)
 
 Progress = Callable[[str, int], Callable[[], None]]
-"""Told of a task and its number of items, it returns what to call after each item."""
+"""Takes the name of a task and its number of items, and returns the function to call after each item."""
 
 _DELETES_AT_A_TIME = 1000
 
 
 class Phase(IntEnum):
-    """The order that never breaks a reader: write, then point at it, then retire what it replaced."""
+    """Orders steps so that no reader breaks: write, then point at the new files, then retire the old ones."""
 
     PREPARE = 1
-    """What must exist before anything names it, such as copies."""
+    """Make what must exist before anything names it, such as copies."""
     WRITE = 2
-    """The format's own files."""
+    """Write the format's own files."""
     COMMIT = 3
-    """The catalog is pointed at them."""
+    """Point the catalog at those files."""
     RETIRE = 4
-    """What nothing points at any more goes."""
+    """Remove what nothing points at any more."""
 
 
 class Step(Struct, frozen=True, kw_only=True):
-    """One thing to do to the output or the catalog. It can be repeated."""
+    """Does one thing to the output or the catalog. A step can be repeated."""
 
     phase: Phase
     action: Literal["copy", "write", "delete", "catalog", "upkeep", "statistics"]
-    """The first three are counted in a `Result`. Better statistics are worth a run, but do not make it an update."""
+    """A `Result` counts the first three. New statistics are worth a run, but do not make that run an update."""
     changes: tuple[str, ...]
-    """One line for each file or object that it changes."""
+    """Has one line for each file or object that the step changes."""
     run: "Callable[[Runner], object]"
     drift: bool = True
-    """False for bookkeeping that no query can notice."""
+    """Says whether a query could notice that the step is needed. It is false for bookkeeping."""
     size: int = 0
-    """The bytes that it copies."""
+    """Counts the bytes that the step copies."""
 
 
 def no_progress(task: str, items: int) -> Callable[[], None]:
@@ -54,7 +54,7 @@ class Runner:
     """Runs steps under a lease. A step that writes more than once calls `guard` before each write."""
 
     def __init__(self, lease: Lease | None, progress: Progress = no_progress) -> None:
-        """Steps that touch only the catalog can do without a lease."""
+        """Take the lease to run under. Steps that touch only the catalog need none."""
         self._lease = lease
         self.progress = progress
 
@@ -77,7 +77,7 @@ class Runner:
 
 
 def in_order(steps: Iterable[Step]) -> tuple[Step, ...]:
-    """By phase, and within a phase as they were planned."""
+    """Sort steps by phase. Within a phase they keep the order in which they were planned."""
     return tuple(sorted(steps, key=lambda step: step.phase))
 
 

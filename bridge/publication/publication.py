@@ -1,4 +1,4 @@
-"""One table at one output: its stores, the options in force, and the URLs by which engines know both."""
+"""Describe one table at one output: its stores, the options in force, and the URLs that engines use."""
 
 import logging
 from collections.abc import Mapping
@@ -20,18 +20,20 @@ logger = logging.getLogger(__name__)
 
 
 class Publication(Struct, frozen=True, kw_only=True):
+    """Stands for one table, in one format, at one output."""
+
     options: Options
     table: Store
     log: DeltaLog
     output: Store
     default_reader: str = ""
-    """The engine that the files must suit if none is named: that of the catalog which serves them."""
+    """Names the catalog's own engine, which the files must suit if the options name no engine."""
     opens_every_footer: bool = False
-    """If not, and there are `readers`, a sample of the data files' footers is opened."""
+    """Says whether every data file's footer is checked for the `readers`, or only a sample."""
     probes_output: bool = False
-    """An incremental run spends a request to see that the output was not deleted."""
+    """Says whether an incremental run spends a request to check that the output was not deleted."""
     allows_maintenance: bool = True
-    """A plan may have upkeep that no query needs, though a catalog must then be told of it."""
+    """Says whether this run may compact manifests and expire snapshots, which the catalog must then learn of."""
 
     @property
     def readers(self) -> tuple[str, ...]:
@@ -39,14 +41,14 @@ class Publication(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def open(cls, options: Options, tmp_folder: str) -> "Publication":
-        """It has just the options that were given, until `with_remembered_options` adds the others."""
+        """Open the stores. The result has only the given options, until `with_remembered_options` adds the rest."""
         table = open_store(options.table, options.storage_options, tmp_folder)
         is_same = options.output == options.table and options.output_storage_options is None
         output = table if is_same else open_store(options.output, options.output_settings, tmp_folder)
         return cls(options=options, table=table, log=DeltaLog(table), output=output)
 
     def with_remembered_options(self, before: PublishedVersion | None) -> "Publication":
-        """With the options that the output remembers, where none was given."""
+        """Fill in each option that was not given with the value that the output remembers."""
         publication = self
         if before:
             self._check_read_as(before)
@@ -64,7 +66,7 @@ class Publication(Struct, frozen=True, kw_only=True):
         return replace(self, options=replace(self.options, **missing))
 
     def url(self, location: Location, read_as: str | None = None) -> str:
-        """A place as the engines see it, or as they did under another `read_as`."""
+        """Return a location's URL as the engines see it, or as they saw it under another `read_as`."""
         if read_as is None:
             read_as = self.options.read_as
         key = self.options.table.key_of(location)
@@ -81,7 +83,7 @@ class Publication(Struct, frozen=True, kw_only=True):
         retired: Mapping[str, float],
         has_misread_files: bool,
     ) -> PublishedVersion:
-        """What the state will say once the update is published."""
+        """Return what the state will say once the update is published."""
         stays_pinned = before is not None and before.pinned and before.position == update.position
         return PublishedVersion(
             table=str(self.options.table),
@@ -97,12 +99,12 @@ class Publication(Struct, frozen=True, kw_only=True):
         )
 
     def with_retention(self, published: PublishedVersion) -> PublishedVersion:
-        """A run with no new commit keeps the state as it is, but for this."""
+        """Record this run's `retain`. A run with no new commit changes nothing else in the state."""
         others = {key: value for key, value in published.options.items() if key != "retain"}
         return replace(published, options=others | self.options.select(("retain",)))
 
     def continues(self, before: PublishedVersion) -> bool:
-        """Whether engines see the output where they saw it before. If not, its state came along with a copy or move."""
+        """Tell whether engines see the output where they did before. If not, the state was copied or moved here."""
         if self.options.read_as and self.options.read_as == before.options.get("read_as"):
             return True
         if before.output:
@@ -110,7 +112,7 @@ class Publication(Struct, frozen=True, kw_only=True):
         return before.table == str(self.options.table) or self.options.table.key_of(self.options.output) is None
 
     def check_source(self, snapshot: Snapshot, before: PublishedVersion | None) -> None:
-        """Refuse a snapshot that is another table's than the output's, or a past one that has lost files."""
+        """Refuse a snapshot of another table than the output's, and a past snapshot that has lost files."""
         if before and self._belongs_to_another_table(before, snapshot):
             raise Refused(
                 f"{self.options.output} is the output of another table, {before.table}.",
@@ -129,22 +131,19 @@ class Publication(Struct, frozen=True, kw_only=True):
                 )
 
     def check_options(self, update: TableUpdate, before: PublishedVersion | None) -> None:
-        """Raise on a new option that cannot have been meant."""
+        """Raise if a newly given option must be a mistake."""
         remembered = before.options if before else {}
         configuration = update.configuration
         names = [name.lower() for name in (*(field.name for field in configuration.fields), *configuration.void_fields)]
         for name in self.options.skip_column:
             if name not in names and name not in remembered.get("skip_column", ()):
                 raise UsageError(f"The table has no column {name!r} to skip.", did_you_mean(name, names))
-        if (
-            self.options.atomic
-            and "atomic" in self.options.given
-            and not (self.options.catalog or remembered.get("atomic"))
-        ):
+        asks_for_atomic = self.options.atomic and "atomic" in self.options.given
+        if asks_for_atomic and not (self.options.catalog or remembered.get("atomic")):
             raise UsageError("--atomic switches a view in a catalog.", "Add --name DB.TABLE and --catalog.")
 
     def _belongs_to_another_table(self, before: PublishedVersion, snapshot: Snapshot) -> bool:
-        """An output belongs to one table, which may have been recreated in its place, or moved."""
+        """Tell whether the output is another table's. A table that was recreated or moved keeps its output."""
         options = self.options
         if before.table == str(options.table) or options.adopt:
             return False
@@ -157,17 +156,18 @@ class Publication(Struct, frozen=True, kw_only=True):
         return before.configuration.id != snapshot.configuration.id or self._is_copy_of(before)
 
     def _is_copy_of(self, before: PublishedVersion) -> bool:
-        """A copy has the id of its original. We look for the original only on the disk or bucket that we were given."""
+        """Tell whether this table is a copy, by looking for the original on the disk or bucket that we were given."""
         original = split_url(before.table)
         if not original or not original.shares_bucket(self.options.table):
             return False
-        if self.log.holds(before.position):  # The same files, by another path.
+        if self.log.holds(before.position):  # These are the same files, by another path.
             return False
         return DeltaLog.open(original, self.options.storage_options).holds(before.position)
 
     def _check_read_as(self, before: PublishedVersion) -> None:
-        """Another mount of the same table needs the same `read_as`, and a copy of the table must not have it."""
-        table, read_as = str(self.options.table), before.options.get("read_as", "")
+        """Ask for `read_as` again if the table is elsewhere: another mount needs it, and a copy must not have it."""
+        table = str(self.options.table)
+        read_as = before.options.get("read_as", "")
         if before.table == table or not read_as or "read_as" in self.options.given:
             return
         if read_as.partition("://")[2] != table.partition("://")[2]:

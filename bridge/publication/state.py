@@ -1,4 +1,4 @@
-"""What an output remembers. It is a cache: when it is lost or damaged, the next run is a full one."""
+"""Define what an output remembers. The state is a cache: if it is lost or damaged, the next run is a full one."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,29 +11,29 @@ from bridge.storage.store import ABSENT
 
 
 class Registration(Struct, frozen=True, kw_only=True):
-    """A name under which the output stands in a catalog. We never connect to a catalog because it is named here."""
+    """Records a name of the output in a catalog. We never connect to a catalog because it is named here."""
 
     name: str
     catalog: str
-    """Its address. Empty in the state of a release that did not record it."""
+    """Gives the catalog's address. It is empty if an earlier release wrote the state."""
     version: int
-    """The last version that the catalog was told of."""
+    """Gives the last version that was sent to the catalog."""
     behind: bool = False
-    """Later versions have changed what the catalog should hold."""
+    """Says whether later versions have changed what the catalog should hold."""
     options: Mapping[str, Any]
-    """Those that are remembered by name."""
+    """Holds the options that are remembered for each name."""
     read_as: str
-    """With it follows the URL by which the catalog's entry names its owner."""
+    """Keeps the `read_as` at registration, which is needed to recognise the catalog table as ours."""
     uses_slots: bool = field(name="uses_sides")
     follows_files: bool
-    """Any change to the files leaves it behind, and not just one to the partitions or the columns."""
+    """Says whether any change of files leaves the name behind, and not only a change of partitions or columns."""
     uses_templates: bool = False
     columns: Mapping[str, str] | None = None
-    """The type of each primitive column or member that the entry reads from data files. None if not recorded."""
+    """Gives the type of each primitive that the catalog table reads from data files, or None if not recorded."""
     partition_columns: tuple[str, ...] = ()
-    """Each as its name and its type."""
+    """Gives each partition column as its name and its type."""
     metadata_file: str = ""
-    """The name of the one that an Iceberg table points at."""
+    """Names the metadata file that the catalog table points at, in a format that has such a file."""
     unknown_keys: Mapping[str, Any] = {}
 
     def __str__(self) -> str:
@@ -41,24 +41,24 @@ class Registration(Struct, frozen=True, kw_only=True):
 
 
 class PublishedVersion(Struct, frozen=True, kw_only=True):
-    """A version whose files were all written."""
+    """Records a version whose files were all written."""
 
     table: str
     output: str
-    """Empty in the state of a release that did not record it."""
+    """Gives the output's location. It is empty if an earlier release wrote the state."""
     position: LogPosition
     pinned: bool
-    """It was asked for by its number or its time."""
+    """Says whether the version was asked for by its number or its time."""
     configuration: TableConfiguration
     options: Mapping[str, Any]
-    """Those that are remembered by the output."""
+    """Holds the options that are remembered for the output."""
     registrations: tuple[Registration, ...]
     retired: Mapping[str, float]
-    """Our files that are no longer served, and since when. In a plan, 0 stands for the time when it is applied."""
+    """Says since when each of our unused files has been unused. In a plan, 0 means the time when it is applied."""
     has_misread_files: bool
-    """Some data files are served as copies for what their footers showed, so every footer must be opened."""
+    """Says whether a footer has shown that a file needs a copy. From then on every footer must be opened."""
     format_state: Mapping[str, Any]
-    """Whatever the format needs to build on this version, as JSON values."""
+    """Holds whatever the format needs to build on this version, as JSON values."""
 
     @property
     def version(self) -> int:
@@ -66,17 +66,19 @@ class PublishedVersion(Struct, frozen=True, kw_only=True):
 
 
 class State(Struct, frozen=True, kw_only=True):
+    """Holds the content of the state's file: what is published, and who has the lease."""
+
     published: PublishedVersion | None = None
     dirty: bool = False
     """A run began to write and did not finish, so the output may hold anything."""
     holder: str = ""
-    """Who has the lease, until `expires`."""
+    """Names the run that has the lease, until `expires`."""
     expires: float = 0.0
     serial: str = ""
-    """New with every write."""
+    """Changes with every write."""
     tag: str = ABSENT
     document: Mapping[str, Any] = {}
-    """The JSON that was read. Keys that this release does not know are written back."""
+    """Keeps the JSON that was read, so that keys which this release does not know are written back."""
 
     @property
     def damaged(self) -> bool:
@@ -84,5 +86,5 @@ class State(Struct, frozen=True, kw_only=True):
 
 
 def retire(retired: Mapping[str, float], unused: set[str]) -> dict[str, float]:
-    """The `retired` of a plan that leaves these files unused. Those that were unused before keep their time."""
+    """Return the `retired` of a plan that leaves these files unused. A file that was unused before keeps its time."""
     return {key: retired.get(key, 0.0) for key in sorted(unused)}

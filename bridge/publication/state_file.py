@@ -39,7 +39,7 @@ class StateLayout(Struct, frozen=True, kw_only=True):
     lock_key: str
     tmp_folder: str
     fields: Mapping[str, type]
-    """The keys that `format_state` must have. A `TextMap` is stored in `published`, and the rest in `extension`."""
+    """Names the keys that `format_state` needs. A `TextMap` is stored in `published`, and the rest in `extension`."""
 
     @property
     def text_maps(self) -> list[str]:
@@ -149,7 +149,8 @@ def _dumps(value: object) -> bytes:
 
 
 def _encode(state: State) -> bytes:
-    published, extension = None, state.document.get("extension")
+    published = None
+    extension = state.document.get("extension")
     if state.published:
         published = _encode_published(state.published, state.document.get("published") or {})
         extension = _encode_extension(state.published, extension or {})
@@ -169,7 +170,8 @@ def _encode(state: State) -> bytes:
 
 
 def _decode_published(raw_published: Any, raw_extension: Any, layout: StateLayout) -> PublishedVersion:
-    published, extension = msgspec.convert(raw_published, _Published), msgspec.convert(raw_extension, _Extension)
+    published = msgspec.convert(raw_published, _Published)
+    extension = msgspec.convert(raw_extension, _Extension)
     options = _decode_options(published.serving | extension.options, REMEMBERED_BY_OUTPUT)
 
     registrations = tuple(map(_decode_registration, extension.registrations or ()))

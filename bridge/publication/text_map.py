@@ -1,15 +1,15 @@
-"""A JSON object of texts that stays as JSON, so that a commit need not parse a record of every partition."""
+"""Keep a large JSON object as text, so that one commit need not parse a record for every partition."""
 
 import json
 from collections.abc import Collection, ItemsView, Iterator, KeysView, Mapping
 from functools import cached_property
 
 _MOST_SEARCHES = 64
-"""So many cost about as much as parsing it."""
+"""After this many lookups, parsing the map is cheaper than searching its text."""
 
 
 class TextMap(Mapping[str, str]):
-    """`text` is as `json.dumps` spells it. No key or value holds a quotation mark, and no key a colon."""
+    """Wraps the output of `json.dumps`. No key or value may hold a quotation mark, and no key a colon."""
 
     def __init__(self, text: bytes) -> None:
         self.text = text
@@ -29,7 +29,7 @@ class TextMap(Mapping[str, str]):
         return str(json.loads(b"{%b}" % self.text[place])[key])
 
     def __iter__(self) -> Iterator[str]:
-        """The first key comes with no parsing."""
+        """Yield the keys. The first is found without parsing the map."""
         if self.text != b"{}":
             yield json.loads(self.text[1 : self.text.find(b'"', 2) + 1])
             yield from list(self._parsed)[1:]
@@ -47,7 +47,7 @@ class TextMap(Mapping[str, str]):
         return self._parsed.items()
 
     def edited(self, values: Mapping[str, str], without: Collection[str]) -> "TextMap":
-        """A key keeps its place, and a new one goes last."""
+        """Return a changed copy. An existing key keeps its place, and a new key goes last."""
         if len(values) + len(without) > _MOST_SEARCHES:
             gone = set(without)
             return TextMap.of({key: value for key, value in {**self._parsed, **values}.items() if key not in gone})
@@ -55,7 +55,7 @@ class TextMap(Mapping[str, str]):
         for key in (*values, *without):
             place = _find(text, key)
             member = json.dumps({key: values[key]}).encode()[1:-1] if key in values else b""
-            # What comes before the member and after it, with no brace or comma.
+            # Keep what comes before the member and what comes after it, with no brace or comma.
             start, end = (place.start, place.stop) if place else (len(text) + 1, len(text))
             parts = (memoryview(text)[1 : max(start - 2, 1)], member, memoryview(text)[end + 2 : -1])
             text = b"{%b}" % b", ".join(filter(None, parts))
@@ -67,7 +67,7 @@ class TextMap(Mapping[str, str]):
 
 
 def _find(text: bytes, key: str) -> slice | None:
-    """Where the member `"key": "value"` lies."""
+    """Return where the member `"key": "value"` lies in the text."""
     opening = json.dumps(key).encode() + b': "'
     start = text.find(opening)
     return None if start < 0 else slice(start, text.index(b'"', start + len(opening)) + 1)

@@ -1,1 +1,1 @@
-"""Files behind one small protocol: local disk, S3, Azure, GCS and fsspec."""
+"""Read and write files through one protocol: on local disk, S3, Azure, GCS and any fsspec filesystem."""

@@ -1,4 +1,4 @@
-"""AWS settings: `storage_options` first, then the standard chain."""
+"""Make AWS clients. Settings come from `storage_options` first, and then from the standard chain."""
 
 import logging
 import os
@@ -20,7 +20,7 @@ _KEYS = {
     "checksum_algorithm",
 }  # fmt: skip
 # People pass us the options that they already have for deltalake, boto3 or s3fs.
-_SPELLINGS = {
+_ALIASES = {
     "key": "access_key_id", "secret": "secret_access_key", "token": "session_token", "endpoint_url": "endpoint",
     "default_region": "region", "region_name": "region", "profile_name": "profile", "anon": "skip_signature",
 }  # fmt: skip
@@ -30,7 +30,7 @@ _WRITERS_ONLY = {"allow_http", "conditional_put", "copy_if_not_exists", "s3_allo
 def aws_settings(storage_options: Mapping[str, Any]) -> dict[str, str]:
     settings = {}
     for typed, value in storage_options.items():
-        key = _our_spelling(typed)
+        key = _canonical_key(typed)
         if key not in _KEYS | _WRITERS_ONLY:
             raise UsageError(f"Unknown S3 storage option {typed!r}.", did_you_mean(key, _KEYS))
         if key in _KEYS and value is not None:
@@ -41,18 +41,18 @@ def aws_settings(storage_options: Mapping[str, Any]) -> dict[str, str]:
 
 
 def catalog_settings(catalog_options: Mapping[str, Any]) -> dict[str, str]:
-    """Among a catalog's own options, `endpoint` is Glue's."""
+    """Parse a catalog's own options, among which `endpoint` means Glue's endpoint."""
     settings = aws_settings(catalog_options)
     return {**settings, "glue_endpoint": settings["endpoint"]} if "endpoint" in settings else settings
 
 
 def is_aws_setting(typed: str) -> bool:
-    return _our_spelling(typed) in _KEYS
+    return _canonical_key(typed) in _KEYS
 
 
-def _our_spelling(typed: str) -> str:
+def _canonical_key(typed: str) -> str:
     key = typed.lower().removeprefix("aws_")
-    return _SPELLINGS.get(key, key)
+    return _ALIASES.get(key, key)
 
 
 def aws_session(settings: Mapping[str, str]) -> Any:
@@ -83,7 +83,7 @@ def aws_client(service: str, settings: Mapping[str, str]) -> Any:
 
 
 def _before_retry(attempts: int, caught_exception: Exception | None, operation: Any, response: Any, **_: Any) -> None:
-    """Throttling is worth many tries. Silence is not, since each try takes long."""
+    """Give up after two timeouts, since each takes long. Other failures, such as throttling, get every try."""
     from botocore.exceptions import ConnectTimeoutError, ReadTimeoutError
 
     if attempts > 1:

@@ -1,4 +1,4 @@
-"""A prefix in a container of Azure Blob Storage or ADLS Gen2."""
+"""Reach a prefix in a container of Azure Blob Storage or ADLS Gen2."""
 
 import os
 from collections.abc import Mapping
@@ -24,8 +24,8 @@ _KEYS = _CREDENTIALS | {
     "account_name", "client_secret", "tenant_id", "authority_host", "endpoint", "use_emulator", "use_fabric_endpoint",
     "connection_string",
 }  # fmt: skip
-# Of adlfs, of deltalake, and within a connection string.
-_SPELLINGS = {
+# These are the names that adlfs, deltalake and connection strings use.
+_ALIASES = {
     "sas_token": "sas_key", "anon": "skip_signature", "access_key": "account_key", "bearer_token": "token",
     "accountname": "account_name", "accountkey": "account_key", "blobendpoint": "endpoint",
     "sharedaccesssignature": "sas_key", "usedevelopmentstorage": "use_emulator",
@@ -34,15 +34,15 @@ _DENIED = "These credentials lack the permission. Grant it, or publish elsewhere
 
 
 def azure_settings(storage_options: Mapping[str, Any]) -> dict[str, str] | None:
-    """None if one of them is known only to fsspec."""
-    settings = {_our_spelling(key): value for key, value in storage_options.items() if value is not None}
+    """Return the options under obstore's names, or None if one of them is known only to fsspec."""
+    settings = {_canonical_key(key): value for key, value in storage_options.items() if value is not None}
     settings.pop("allow_http", None)
     if not settings.keys() <= _KEYS:
         return None
     if not settings.keys() & _CREDENTIALS:
         settings.setdefault("connection_string", os.getenv("AZURE_STORAGE_CONNECTION_STRING", ""))
     parts = dict(part.partition("=")[::2] for part in settings.pop("connection_string", "").split(";"))
-    settings = {_our_spelling(key): value for key, value in parts.items() if _our_spelling(key) in _KEYS} | settings
+    settings = {_canonical_key(key): value for key, value in parts.items() if _canonical_key(key) in _KEYS} | settings
     if "EndpointSuffix" in parts and "account_name" in settings:
         settings.setdefault("endpoint", f"https://{settings['account_name']}.blob.{parts['EndpointSuffix']}")
     return {
@@ -50,9 +50,9 @@ def azure_settings(storage_options: Mapping[str, Any]) -> dict[str, str] | None:
     }
 
 
-def _our_spelling(typed: str) -> str:
+def _canonical_key(typed: str) -> str:
     key = typed.strip().lower().removeprefix("azure_").removeprefix("storage_")
-    return _SPELLINGS.get(key, key)
+    return _ALIASES.get(key, key)
 
 
 class AzureStore(ObjectStore):
@@ -78,10 +78,10 @@ class AzureStore(ObjectStore):
             config["account_name"] = account
             if domain and "use_emulator" not in config:
                 config.setdefault("endpoint", f"https://{account}.blob.{domain.partition('.')[2]}")
-        in_environment = {_our_spelling(name) for name in os.environ if name.startswith("AZURE_")}
+        in_environment = {_canonical_key(name) for name in os.environ if name.startswith("AZURE_")}
         has_credentials = (config.keys() | in_environment) & {*_CREDENTIALS, "use_emulator"}
         if not has_credentials and find_spec("azure") and find_spec("azure.identity"):
             from obstore.auth.azure import AzureCredentialProvider
 
-            config["credential_provider"] = AzureCredentialProvider()  # Azure's whole chain, as adlfs has it.
+            config["credential_provider"] = AzureCredentialProvider()  # This tries every source, as adlfs does.
         return obstore.store.AzureStore(container, **config, **CLIENT_SETTINGS)

@@ -1,4 +1,4 @@
-"""One client for all the tables that can share it."""
+"""Keep one client for all the tables that can share it."""
 
 import os
 import threading
@@ -12,7 +12,7 @@ _mutex = threading.Lock()
 
 
 def shared(name: str, settings: Mapping[str, str], connect: Callable[[], Any]) -> Any:
-    """It is renewed now and then, to see rotated keys."""
+    """Return the client for these settings. It is replaced now and then, so that rotated keys take effect."""
     variables = sorted(variable for variable in os.environ if variable.startswith(("AWS_", "AZURE_", "GOOGLE_")))
     key = name, *sorted(settings.items()), *((variable, os.environ[variable]) for variable in variables)
     with _mutex:
@@ -20,7 +20,7 @@ def shared(name: str, settings: Mapping[str, str], connect: Callable[[], Any]) -
         for old in [old for old, (made, _) in _clients.items() if now > made + _SECONDS]:
             del _clients[old]
         found = _clients.get(key)
-    if not found:  # Outside the lock: one table's slow sign-in must not hold up the others.
+    if not found:  # Connect outside the lock, or one table's slow sign-in would hold up the others.
         found = now, connect()
         with _mutex:
             _clients[key] = found

@@ -1,4 +1,4 @@
-"""A folder on any fsspec filesystem. Its interface has no conditional write, so `expect` is checked just before."""
+"""Reach a folder through fsspec. It has no conditional write, so `expect` is checked just before writing."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -34,23 +34,23 @@ class FilesystemStore:
         self.lists_cheaply = not self._fs.async_impl
 
     def read(self, key: str) -> Blob | None:
-        if entry := self.stat(key):
+        if info := self.stat(key):
             with self._doing("read", key) as path, suppress(FileNotFoundError):
-                return Blob(data=self._fs.cat_file(path), tag=entry.tag)
+                return Blob(data=self._fs.cat_file(path), tag=info.tag)
         return None
 
     def stat(self, key: str) -> FileInfo | None:
         with self._doing("read", key) as path, suppress(FileNotFoundError):
             self._fs.invalidate_cache()
-            return _entry(key, self._fs.info(path))
+            return _file_info(key, self._fs.info(path))
         return None
 
-    def holds(self, entry: FileInfo, content: Content) -> bool:
-        return entry.size == len(content) and (blob := self.read(entry.key)) is not None and blob.data == bytes(content)
+    def holds(self, info: FileInfo, content: Content) -> bool:
+        return info.size == len(content) and (blob := self.read(info.key)) is not None and blob.data == bytes(content)
 
     def files(self, folder: str, after: str = "", before: str = "\U0010ffff") -> list[FileInfo]:
         return [
-            _entry(f"{folder}/{name}".lstrip("/"), info)
+            _file_info(f"{folder}/{name}".lstrip("/"), info)
             for name, info in self._scan(folder)
             if info["type"] == "file" and after < name < before
         ]
@@ -62,7 +62,7 @@ class FilesystemStore:
         with self._doing("list", folder) as path:
             self._fs.invalidate_cache()
             found = self._fs.find(path, detail=True)
-        return [_entry(name[len(self._base) + 1 :], info) for name, info in found.items() if name != path]
+        return [_file_info(name[len(self._base) + 1 :], info) for name, info in found.items() if name != path]
 
     @contextmanager
     def open(self, key: str) -> Iterator[IO[bytes]]:
@@ -110,14 +110,14 @@ class FilesystemStore:
                 self._fs.rm_file(path)
 
     def remove_empty_folders(self, folder: str) -> None:
-        """A folder goes with its last file, or is harmless."""
+        """Do nothing: a folder goes with its last file, or is harmless."""
 
     @contextmanager
     def lock(self, key: str) -> Iterator[bool]:
         yield False
 
     def _tag(self, key: str) -> str:
-        return entry.tag if (entry := self.stat(key)) else ABSENT
+        return info.tag if (info := self.stat(key)) else ABSENT
 
     def _scan(self, folder: str) -> list[tuple[str, Any]]:
         with self._doing("list", folder) as path, suppress(FileNotFoundError):
@@ -140,7 +140,7 @@ class FilesystemStore:
             raise StorageError(f"Cannot {verb} {self.root.child(key)}: {type(error).__name__}: {cause}") from None
 
 
-def _entry(key: str, info: Mapping[str, Any]) -> FileInfo:
+def _file_info(key: str, info: Mapping[str, Any]) -> FileInfo:
     modified = _first(info, _TIME_KEYS)
     if isinstance(modified, str):
         modified = datetime.fromisoformat(modified).timestamp()

@@ -1,4 +1,4 @@
-"""A prefix in a bucket of Google Cloud Storage."""
+"""Reach a prefix in a bucket of Google Cloud Storage."""
 
 import json
 import os
@@ -13,16 +13,16 @@ from bridge.storage.location import Location
 from bridge.storage.object_store import CLIENT_SETTINGS, ObjectStore
 
 _KEYS = {"service_account", "service_account_key", "application_credentials", "base_url", "skip_signature"}
-_SPELLINGS = {"service_account_path": "service_account"}
+_ALIASES = {"service_account_path": "service_account"}
 
 
 def gcs_settings(storage_options: Mapping[str, Any]) -> dict[str, str] | None:
-    """None if one of them is known only to fsspec."""
+    """Return the options under obstore's names, or None if one of them is known only to fsspec."""
     settings = {
         key.lower().removeprefix("google_"): value for key, value in storage_options.items() if value is not None
     }
     settings = {
-        _SPELLINGS.get(key, key): value for key, value in settings.items() if key not in ("project", "allow_http")
+        _ALIASES.get(key, key): value for key, value in settings.items() if key not in ("project", "allow_http")
     }
     token = settings.pop("token", "google_default")
     if token == "anon":
@@ -59,7 +59,7 @@ class GcsStore(ObjectStore):
         return obstore.store.GCSStore(self.root.host, **config, **CLIENT_SETTINGS)
 
     def _condition(self, path: str, tag: str) -> Mapping[str, str]:
-        """GCS makes a write depend on the file's generation, which a listing does not give."""
+        """Look up the file's generation. A conditional write on GCS needs it, and a listing does not give it."""
         meta = self._bucket.head(path)
         if str(meta["e_tag"]).strip('"') != tag:
             raise PreconditionError(path)

@@ -1,4 +1,4 @@
-"""A folder on a local or mounted disk."""
+"""Reach a folder on a local or mounted disk."""
 
 import errno
 import fcntl
@@ -30,7 +30,8 @@ class LocalStore:
 
     def __init__(self, root: Location) -> None:
         self.root = root
-        self._id, self._drafts = os.urandom(12).hex(), count()
+        self._id = os.urandom(12).hex()
+        self._drafts = count()
         self._making_folders = threading.Lock()
 
     def read(self, key: str) -> Blob | None:
@@ -40,18 +41,18 @@ class LocalStore:
 
     def stat(self, key: str) -> FileInfo | None:
         with self._doing("read", key) as path, suppress(*_MISSING):
-            return _entry(key, os.stat(path))
+            return _file_info(key, os.stat(path))
         return None
 
-    def holds(self, entry: FileInfo, content: Content) -> bool:
-        if entry.size == len(content):
-            with self._doing("read", entry.key) as path, suppress(*_MISSING), open(path, "rb", buffering=0) as file:
+    def holds(self, info: FileInfo, content: Content) -> bool:
+        if info.size == len(content):
+            with self._doing("read", info.key) as path, suppress(*_MISSING), open(path, "rb", buffering=0) as file:
                 return all(file.read(len(chunk)) == bytes(chunk) for chunk in chunks_of(content))
         return False
 
     def files(self, folder: str, after: str = "", before: str = "\U0010ffff") -> list[FileInfo]:
         names = sorted(item.name for item in self._scan(folder) if after < item.name < before and not item.is_dir())
-        return [entry for name in names if (entry := self.stat(os.path.join(folder, name)))]
+        return [info for name in names if (info := self.stat(os.path.join(folder, name)))]
 
     def folders(self, folder: str) -> list[str]:
         return sorted(item.name for item in self._scan(folder) if item.is_dir())
@@ -63,8 +64,8 @@ class LocalStore:
             # A link may lead out of our folders, to files that we must never count as ours to delete.
             if item.is_dir(follow_symlinks=False):
                 found += self.walk(key)
-            elif entry := self.stat(key):
-                found.append(entry)
+            elif info := self.stat(key):
+                found.append(info)
         return found
 
     @contextmanager
@@ -108,7 +109,7 @@ class LocalStore:
             for _, draft, _ in drafts:
                 _discard(draft)
             for folder in new_folders.values():
-                with suppress(OSError):  # Unless it has its file by now.
+                with suppress(OSError):  # This fails, rightly, if the folder has its file by now.
                     os.rmdir(folder)
             with self._doing("write", key):
                 raise
@@ -118,7 +119,7 @@ class LocalStore:
         with self._replacing(key) as descriptor, open(descriptor, "wb", closefd=False) as file:
             yield file
             file.flush()
-            os.fsync(descriptor)  # Or a power cut could leave an empty file under its final name.
+            os.fsync(descriptor)  # Otherwise a power cut could leave an empty file under the final name.
 
     def delete(self, keys: Sequence[str]) -> None:
         for key in keys:
@@ -147,16 +148,16 @@ class LocalStore:
                 with waiting_for(f"another run to let go of {path}"):
                     fcntl.flock(file, fcntl.LOCK_EX)
         with file:
-            self.delete([entry.key for entry in self.files(self.tmp_folder) if entry.key.endswith(".tmp")])
+            self.delete([info.key for info in self.files(self.tmp_folder) if info.key.endswith(".tmp")])
             yield True
 
     def _draft(self) -> str:
-        """The path for a temporary file, where no engine can see it."""
+        """Return a new path for a temporary file, where no engine can see it."""
         return f"{self.root.path}/{self.tmp_folder}/{self._id}-{next(self._drafts)}.tmp"
 
     @contextmanager
     def _replacing(self, key: str, expect: str | None = None) -> Iterator[int]:
-        """A draft, renamed to `key` if the block ends well."""
+        """Yield a temporary file, and rename it to `key` if the block succeeds."""
         draft = self._draft()
         with self._doing("write", key) as path:
             descriptor = _create(draft)
@@ -179,7 +180,7 @@ class LocalStore:
         os.replace(draft, f"{self.root.path}/{key}")
 
     def _current_tag(self, key: str) -> str:
-        return entry.tag if (entry := self.stat(key)) else ABSENT
+        return info.tag if (info := self.stat(key)) else ABSENT
 
     def _scan(self, folder: str) -> list[os.DirEntry[str]]:
         with self._doing("list", folder) as path, suppress(*_MISSING):
@@ -200,7 +201,7 @@ class LocalStore:
             raise StorageError(f"Cannot {verb} {path}: {error.strerror or error}.", remedy) from error
 
 
-def _entry(key: str, stat: os.stat_result) -> FileInfo:
+def _file_info(key: str, stat: os.stat_result) -> FileInfo:
     return FileInfo(key=key, size=stat.st_size, modified=stat.st_mtime, tag=_tag(stat))
 
 
@@ -209,7 +210,7 @@ def _tag(stat: os.stat_result) -> str:
 
 
 def _create(path: str) -> int:
-    """Its folder is nearly always there, so that is made only if it turns out not to be."""
+    """Create a file. Its folder nearly always exists, so the folder is made only after a failed try."""
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     try:
         return os.open(path, flags, 0o666)
@@ -230,7 +231,7 @@ def _discard(draft: str) -> None:
 
 
 def _make_folder(path: str) -> bool:
-    """Whether it was missing. One system call in the usual cases, where `os.makedirs` makes two or three."""
+    """Make a folder, and tell whether it was missing. This takes one system call where `os.makedirs` takes three."""
     try:
         os.mkdir(path)
     except FileExistsError:

@@ -1,4 +1,4 @@
-"""One spelling for each place."""
+"""Turn paths and URLs into one canonical form."""
 
 import os
 import re
@@ -13,7 +13,7 @@ _SAME_AS = {"s3a": "s3", "s3n": "s3"}
 
 
 class Location(Struct, frozen=True, kw_only=True):
-    """A decoded URL. `path` is empty or starts with a slash, and never ends with one."""
+    """Holds a decoded URL. `path` is empty or starts with a slash, and never ends with one."""
 
     scheme: str
     host: str
@@ -35,18 +35,18 @@ class Location(Struct, frozen=True, kw_only=True):
         return self.path.rpartition("/")[2]
 
     def shares_bucket(self, other: "Location") -> bool:
-        """Whether both lie in one bucket, or both on the local disk."""
+        """Tell whether both locations lie in one bucket, or both on the local disk."""
         return self.scheme == other.scheme and self.host == other.host
 
     def key_of(self, other: "Location") -> str | None:
-        """The path of `other` below this place: empty if they are the same, None if it lies outside."""
+        """Return the path of `other` below this location: empty if they are the same, and None if it is outside."""
         if self.shares_bucket(other) and f"{other.path}/".startswith(f"{self.path}/"):
             return other.path[len(self.path) + 1 :]
         return None
 
 
 def split_url(url: str) -> Location | None:
-    """Take apart a decoded URL. None if it has no scheme."""
+    """Take a decoded URL apart. Returns None if it has no scheme."""
     match = _URL.fullmatch(url)
     if not match:
         return None
@@ -57,7 +57,7 @@ def split_url(url: str) -> Location | None:
 
 
 def locate(typed: "str | os.PathLike[str]", base: str = "") -> Location:
-    """A path or URL as a user gives it. A relative path starts from `base`."""
+    """Parse a path or a URL as a user gives it. A relative path starts from `base`."""
     text = os.fspath(typed)
     if not text.strip():
         raise UsageError("A location is empty.", "Give a path, or a URL such as s3://bucket/table.")

@@ -1,4 +1,4 @@
-"""A prefix in a bucket of S3, Azure or GCS, through obstore. All three have conditional writes."""
+"""Reach a prefix in a bucket of S3, Azure or GCS through obstore. All three have conditional writes."""
 
 import errno
 import hashlib
@@ -44,9 +44,9 @@ class ObjectStore(ABC):
     writes_at_a_time = 1
     lists_cheaply = False
     service: str
-    """Its name, for people."""
+    """Names the service in messages."""
     remedies: Mapping[str, str]
-    """By the code of its error."""
+    """Gives the advice for each of the service's error codes."""
 
     def __init__(self, root: Location) -> None:
         self.root = root
@@ -72,18 +72,18 @@ class ObjectStore(ABC):
     def stat(self, key: str) -> FileInfo | None:
         def head(path: str) -> FileInfo | None:
             with suppress(FileNotFoundError):
-                return self._entry(self._bucket.head(path))
+                return self._file_info(self._bucket.head(path))
             return None
 
         return self._call("read", key, head)
 
-    def holds(self, entry: FileInfo, content: Content) -> bool:
-        if entry.size != len(content):
+    def holds(self, info: FileInfo, content: Content) -> bool:
+        if info.size != len(content):
             return False
-        if entry.tag == hashlib.md5(bytes(content), usedforsecurity=False).hexdigest():
+        if info.tag == hashlib.md5(bytes(content), usedforsecurity=False).hexdigest():
             return True
         # On Azure, and under KMS encryption, the ETag is no MD5.
-        return (blob := self.read(entry.key)) is not None and blob.data == bytes(content)
+        return (blob := self.read(info.key)) is not None and blob.data == bytes(content)
 
     def files(self, folder: str, after: str = "", before: str = "\U0010ffff") -> list[FileInfo]:
         def scan(path: str) -> list[FileInfo]:
@@ -95,7 +95,7 @@ class ObjectStore(ABC):
                     if name >= before:
                         return found
                     if name > after and "/" not in name:
-                        found.append(self._entry(meta))
+                        found.append(self._file_info(meta))
             return found
 
         return self._call("list", folder, scan)
@@ -105,13 +105,15 @@ class ObjectStore(ABC):
         return [name.rpartition("/")[2] for name in listed["common_prefixes"]]
 
     def walk(self, folder: str) -> list[FileInfo]:
-        return self._call("list", folder, lambda path: [self._entry(m) for m in self._list(path) if m["path"] != path])
+        return self._call(
+            "list", folder, lambda path: [self._file_info(m) for m in self._list(path) if m["path"] != path]
+        )
 
     @contextmanager
     def open(self, key: str) -> Iterator[IO[bytes]]:
-        if (entry := self.stat(key)) is None:
+        if (info := self.stat(key)) is None:
             raise NoSuchFile(f"Cannot read {self.root.child(key)}: No such file.")
-        yield cast(IO[bytes], _RangeReader(self, entry))
+        yield cast(IO[bytes], _RangeReader(self, info))
 
     def read_range(self, key: str, start: int, end: int) -> bytes:
         return bytes(self._call("read", key, self._bucket_call("get_range", start=start, end=end)))
@@ -119,10 +121,7 @@ class ObjectStore(ABC):
     def write(self, key: str, content: Content, expect: str | None = None) -> str:
         def put(path: str) -> str:
             try:
-                mode = (
-                    "overwrite" if expect is None else "create" if expect == ABSENT else self._condition(path, expect)
-                )
-                return _tag(self._bucket.put(path, bytes(content), mode=mode, use_multipart=False))
+                return _tag(self._bucket.put(path, bytes(content), mode=self._mode(path, expect), use_multipart=False))
             except (exceptions.AlreadyExistsError, exceptions.PreconditionError, FileNotFoundError) as error:
                 if _NO_BUCKET.search(str(error)) or (expect is None):
                     raise
@@ -142,7 +141,7 @@ class ObjectStore(ABC):
             spool.seek(0)
             self._bucket.put(path, spool, chunk_size=16 << 20, max_concurrency=4)
 
-        # Spooled to disk first, so that a copy that fails half way never starts an upload.
+        # Write to disk first, so that a copy that fails half way never starts an upload.
         with TemporaryFile() as spool:
             yield spool
             self._call("write", key, upload)
@@ -155,28 +154,34 @@ class ObjectStore(ABC):
         each(lambda key: self._call("delete", key, delete_one), keys, self.workers)
 
     def remove_empty_folders(self, folder: str) -> None:  # noqa: B027
-        """A folder goes with its last file, or is harmless."""
+        """Do nothing: a folder goes with its last file, or is harmless."""
 
     @contextmanager
     def lock(self, key: str) -> Iterator[bool]:
         yield False
 
+    def _mode(self, path: str, expect: str | None) -> object:
+        if expect is None:
+            return "overwrite"
+        return "create" if expect == ABSENT else self._condition(path, expect)
+
     def _condition(self, path: str, tag: str) -> Mapping[str, str]:
-        """obstore's mode for a write that replaces just the file with this tag."""
+        """Return obstore's mode for a write that replaces only the file with this tag."""
         return {"e_tag": f'"{tag}"'}
 
     def _list(self, path: str) -> Sequence[Mapping[str, Any]]:
         return self._bucket.list(path, chunk_size=1000).collect()  # type: ignore[no-any-return]
 
     def _can_retry(self, message: str) -> bool:
-        """obstore does not repeat a conditional write whose connection was closed, as MinIO's is after a conflict.
+        """Retry after a closed connection, which obstore does not for a conditional write. MinIO closes after a
+        conflict.
 
-        A repeat is safe: if the first took effect, the second is a conflict.
+        A retry is safe: if the first try took effect, the second is a conflict.
         """
         return "error sending request" in message and not re.search("retries|timed ?out", message, re.IGNORECASE)
 
     def _bucket_call(self, method: str, **arguments: Any) -> Callable[[str], Any]:
-        """The client is looked up for each try, since a failure may replace it."""
+        """Return a request that looks up the client at each try, since a failure may replace the client."""
         return lambda path: getattr(self._bucket, method)(path, **arguments)
 
     def _call(self, verb: str, key: str, request: Callable[[str], T]) -> T:
@@ -188,8 +193,9 @@ class ObjectStore(ABC):
                     message = str(error)
                 if attempt == _ATTEMPTS or not self._can_retry(message):
                     break
-                time.sleep(0.05 * attempt)  # Or the next try may take another connection that has just been closed.
-        # Not chained: the reply can quote the access key and the session token.
+                # Otherwise the next try may take another connection that has just been closed.
+                time.sleep(0.05 * attempt)
+        # The error is not chained, because the reply can quote the access key and the session token.
         cause, remedy = self._explain(message)
         raise StorageError(f"Cannot {verb} {self.root.child(key)}: {cause}.", remedy)
 
@@ -201,16 +207,16 @@ class ObjectStore(ABC):
         cause = re.sub(r"\?\S*", "", message.partition("\n")[0].partition("<")[0])  # A query may hold a signature.
         return cause[:300], "Check the endpoint and the network, and run again."
 
-    def _entry(self, meta: Mapping[str, Any]) -> FileInfo:
+    def _file_info(self, meta: Mapping[str, Any]) -> FileInfo:
         key = meta["path"][len(self._prefix) :]
         return FileInfo(key=key, size=meta["size"], modified=meta["last_modified"].timestamp(), tag=_tag(meta))
 
 
 class _RangeReader(io.RawIOBase):
-    """One ranged GET for each read, with no read-ahead: Parquet's reader asks for just what it needs."""
+    """Makes one ranged GET for each read. Parquet's reader asks for just what it needs, so there is no read-ahead."""
 
-    def __init__(self, store: ObjectStore, entry: FileInfo) -> None:
-        self._store, self._entry, self._position = store, entry, 0
+    def __init__(self, store: ObjectStore, info: FileInfo) -> None:
+        self._store, self._file_info, self._position = store, info, 0
 
     def readable(self) -> bool:
         return True
@@ -219,7 +225,7 @@ class _RangeReader(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._entry.size}
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._file_info.size}
         if origins[whence] + offset < 0:
             raise OSError(errno.EINVAL, "a position before the start of the file")
         self._position = origins[whence] + offset
@@ -227,9 +233,9 @@ class _RangeReader(io.RawIOBase):
 
     def read(self, size: int = -1) -> bytes:
         start = self._position
-        end = self._entry.size if size < 0 else min(start + size, self._entry.size)
+        end = self._file_info.size if size < 0 else min(start + size, self._file_info.size)
         self._position = max(start, end)
-        return self._store.read_range(self._entry.key, start, end) if end > start else b""
+        return self._store.read_range(self._file_info.key, start, end) if end > start else b""
 
 
 def _tag(meta: Mapping[str, Any]) -> str:

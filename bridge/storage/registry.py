@@ -1,4 +1,4 @@
-"""The store for a location. A back end is imported only when it is used."""
+"""Choose the store for a location. A back end is imported only when it is used."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -38,5 +38,5 @@ def _choose_store(root: Location, storage_options: Mapping[str, Any]) -> Store:
 
 
 def open_file(file: Location, storage_options: Mapping[str, Any]) -> tuple[Store, str]:
-    """A store that holds one file, and the file's key in it."""
+    """Return a store that holds the file, and the file's key in that store."""
     return open_store(file.parent(), storage_options), file.name()

@@ -1,4 +1,4 @@
-"""A prefix in an S3 bucket. Where boto3 would adapt to what the bucket answers, so do we."""
+"""Reach a prefix in an S3 bucket, and adapt to the bucket's answers as boto3 would."""
 
 import logging
 import re
@@ -38,7 +38,7 @@ _WRONG_REGION = re.compile(
 _NEEDS_CHECKSUM = re.compile(r"Object Lock|MissingContentMD5|Content-M[Dd]5")
 
 _learnt: dict[object, dict[str, str]] = {}
-"""The settings that a bucket has turned out to need, by the bucket and the settings that were given."""
+"""Holds the settings that each bucket has turned out to need, by the bucket and the given settings."""
 
 
 class S3Store(ObjectStore):
@@ -65,7 +65,7 @@ class S3Store(ObjectStore):
             return self._list_without_odd_keys(path)
 
     def _list_without_odd_keys(self, path: str) -> list[dict[str, Any]]:
-        """obstore fails a whole listing for one key with `//` or a control character, which we never write."""
+        """List with boto3, since obstore fails for a key with `//` or a control character. We never write those."""
         found = []
         with aws_errors(StorageError, f"list s3://{self.root.host}/{path}"):
             pages = aws_client("s3", self._given | self._learnt).get_paginator("list_objects_v2")

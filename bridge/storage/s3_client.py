@@ -1,4 +1,4 @@
-"""An obstore client with the endpoint, the credentials and the certificates that boto3 would use."""
+"""Make an obstore client with the endpoint, the credentials and the certificates that boto3 would use."""
 
 import logging
 import os
@@ -25,7 +25,7 @@ _USUAL_REGION = re.compile(r"(af|ap|ca|eu|il|me|mx|sa|us)-(central|(north|south)
 
 
 class _Resolved(Exception):
-    """It stops botocore once it has found what we ask for, which is the message."""
+    """Stops botocore once it has found what we ask for. The message is the answer."""
 
 
 def connect(bucket: str, given: Mapping[str, str]) -> Any:
@@ -46,7 +46,7 @@ def connect(bucket: str, given: Mapping[str, str]) -> Any:
             if not is_unsigned:
                 config["credential_provider"] = _provider(session, bucket)
     if "access_key_id" in given:
-        # Through a provider, or a session token in the environment would be sent with these keys.
+        # Use a provider. Otherwise a session token in the environment would be sent with these keys.
         keys = {key: given.get(key) for key in ("access_key_id", "secret_access_key")}
         config["credential_provider"] = lambda: keys | {"token": given.get("session_token"), "expires_at": None}
 
@@ -59,7 +59,7 @@ def connect(bucket: str, given: Mapping[str, str]) -> Any:
 
 
 def region_of_bucket(bucket: str, given: Mapping[str, str]) -> str | None:
-    """S3 names it in its first reply to HeadBucket, even if that is a refusal."""
+    """Return the region that S3 names in its first reply to HeadBucket, even if that reply is a refusal."""
     from botocore.exceptions import BotoCoreError
 
     def stop(response: Any, **_: Any) -> NoReturn:
@@ -77,7 +77,7 @@ def region_of_bucket(bucket: str, given: Mapping[str, str]) -> str | None:
 
 
 def _is_plain(given: Mapping[str, str], endpoint: str | None, is_unsigned: bool) -> bool:
-    """Whether nothing is set that only botocore could resolve. Its import would double the time of a commit."""
+    """Tell whether the settings can be resolved without botocore, whose import doubles the time of a commit."""
     files = (
         os.getenv("AWS_CONFIG_FILE", "~/.aws/config"),
         os.getenv("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"),
@@ -93,17 +93,18 @@ def _is_plain(given: Mapping[str, str], endpoint: str | None, is_unsigned: bool)
 
 
 def _resolve_endpoint(session: Any, bucket: str, given: Mapping[str, str]) -> dict[str, Any]:
-    """botocore builds a request for the bucket, and we read its URL. Nothing is sent."""
+    """Let botocore build a request for the bucket, and return the settings in its URL. Nothing is sent."""
     from botocore import UNSIGNED
     from botocore.config import Config
 
     def stop(request: Any, **_: Any) -> NoReturn:
         raise _Resolved(request.url)
 
-    endpoint, region = given.get("endpoint"), session.region_name or "us-east-1"
+    endpoint = given.get("endpoint")
+    region = session.region_name or "us-east-1"
     is_virtual = given.get("virtual_hosted_style_request", "").lower() == "true"
     url = endpoint
-    if not (is_virtual and endpoint and f"://{bucket}." in endpoint):  # That is how obstore and deltalake take it.
+    if not (is_virtual and endpoint and f"://{bucket}." in endpoint):  # obstore and deltalake take it as given.
         style = {"s3": {"addressing_style": "virtual"}} if is_virtual else {}
         client = session.client("s3", region, endpoint_url=endpoint, config=Config(signature_version=UNSIGNED, **style))
         client.meta.events.register_first("before-send", stop)

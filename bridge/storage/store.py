@@ -1,4 +1,4 @@
-"""What we ask of a place that holds files."""
+"""Define what we ask of a place that holds files."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -10,9 +10,9 @@ from bridge.errors import StorageError
 from bridge.storage.location import Location
 
 ABSENT = ""
-"""The tag of a file that does not exist."""
+"""This is the tag of a file that does not exist."""
 
-# Trino reads even hidden subfolders of the manifest folder, so all else of ours lives beside it.
+# Trino reads even hidden subfolders of the manifest folder, so all our other files live beside it.
 OWN_FOLDER = "_delta_bridge"
 TMP_FOLDER = f"{OWN_FOLDER}/tmp"
 
@@ -24,13 +24,13 @@ class Conflict(StorageError):
 
 
 class NoSuchFile(StorageError):
-    """From `open`. The other calls return None."""
+    """`open` raises this for a missing file. The other calls return None."""
 
     code = "file_missing"
 
 
 class FileInfo(Struct, frozen=True, kw_only=True):
-    """A file in a listing. Its `tag` is an ETag, or stands in for one: it changes when the content does."""
+    """Describes a listed file. Its `tag` is an ETag or stands in for one, and changes when the content does."""
 
     key: str
     size: int
@@ -39,14 +39,14 @@ class FileInfo(Struct, frozen=True, kw_only=True):
 
 
 class Blob(Struct, frozen=True, kw_only=True):
-    """A file's content, and its tag at the time it was read."""
+    """Holds a file's content, and the tag that the file had when it was read."""
 
     data: bytes
     tag: str
 
 
 class Chunks(Struct, frozen=True, kw_only=True):
-    """Content that need not be held whole. A store that must have it whole calls `bytes` on it."""
+    """Supplies content piece by piece. A store that needs all of it at once calls `bytes` on it."""
 
     size: int
     read: Callable[[], Iterable[bytes | memoryview]]
@@ -70,36 +70,36 @@ def chunks_of(content: Content) -> Iterable[bytes | memoryview]:
 
 
 class Store(Protocol):
-    """The files below `root`, by keys that are taken literally. Every failure is a StorageError."""
+    """Holds the files below `root`. Keys are taken literally, and every failure is a StorageError."""
 
     root: Location
     tmp_folder: str
     """Holds files while they are being written, on a store that puts them in place by a rename."""
     workers: int
-    """How many calls are worth making at once."""
+    """Says how many calls are worth making at once."""
     writes_at_a_time: int
     """How many files are worth giving to one call of `write_together`."""
     lists_cheaply: bool
-    """Whether listing a small folder is free, where an object store charges a request."""
+    """Says whether listing a small folder is free. An object store charges a request for it."""
 
     def read(self, key: str) -> Blob | None: ...
 
     def stat(self, key: str) -> FileInfo | None: ...
 
-    def holds(self, entry: FileInfo, content: Content) -> bool:
-        """Whether a listed file has exactly this content."""
+    def holds(self, info: FileInfo, content: Content) -> bool:
+        """Tell whether a listed file has exactly this content."""
 
     def files(self, folder: str, after: str = "", before: str = "\U0010ffff") -> list[FileInfo]:
-        """The files directly in `folder` whose names lie between the bounds, sorted."""
+        """Return, sorted, the files directly in `folder` whose names lie between the bounds."""
 
     def folders(self, folder: str) -> list[str]:
-        """The names of the folders directly in `folder`."""
+        """Return the names of the folders directly in `folder`."""
 
     def walk(self, folder: str) -> list[FileInfo]:
-        """The files at any depth below `folder`."""
+        """Return the files at any depth below `folder`."""
 
     def open(self, key: str) -> AbstractContextManager[IO[bytes]]:
-        """A seekable file that fetches only what is read."""
+        """Open a seekable file that fetches only what is read."""
 
     def write(self, key: str, content: Content, expect: str | None = None) -> str:
         """Replace a file in one step and return its tag. Raises Conflict unless it has the tag `expect`."""
@@ -108,13 +108,13 @@ class Store(Protocol):
         """As `write`, for each of several files. A failure leaves each of them either written or as it was."""
 
     def create(self, key: str) -> AbstractContextManager[IO[bytes]]:
-        """Stream a large file. It appears whole when the block ends well, and otherwise not at all."""
+        """Stream a large file. It appears complete if the block succeeds, and otherwise not at all."""
 
     def delete(self, keys: Sequence[str]) -> None:
-        """A file that is already gone is no error."""
+        """Delete files. A file that is already gone is not an error."""
 
     def remove_empty_folders(self, folder: str) -> None:
-        """It, and those below it, where the store has such things."""
+        """Remove the folder and its subfolders if they are empty, on a store that has real folders."""
 
     def lock(self, key: str) -> AbstractContextManager[bool]:
         """Wait for the OS lock on the file `key`, then empty `tmp_folder`. Yields False where there is no such lock."""

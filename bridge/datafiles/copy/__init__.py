@@ -1,1 +1,1 @@
-"""Corrected copies of data files that an engine would misread."""
+"""Make corrected copies of the data files that an engine would misread."""

@@ -1,4 +1,4 @@
-"""A data file's rows, in batches whose decoded size is bounded however well the file compresses."""
+"""Read a data file's rows in batches whose decoded size is bounded, however well the file compresses."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,13 +13,13 @@ from bridge.delta.plain_types import plain_batch
 _BATCH_BYTES = 16 << 20
 _MAX_BATCH_ROWS = 1 << 18
 _BYTES_A_VALUE = 8
-"""What even a value that takes no room in the file takes in memory."""
+"""A value takes this much memory even if it takes no room in the file."""
 _PREFIX_CODED_ROWS = 1024
-"""DELTA_BYTE_ARRAY stores only what a text does not share with the last, so its footer says little of its size."""
+"""DELTA_BYTE_ARRAY stores only how a text differs from the last, so the footer says little of the real size."""
 
 
 def read_batches(reader: DataFileReader) -> Iterator[Any]:
-    """Text that the file holds as a dictionary is read as one, and only spelt out a few rows at a time."""
+    """Yield the rows. Text that the file holds as a dictionary is read as one, and expanded a few rows at a time."""
     columns = list(reader.footer.root.columns())
     opened: dict[tuple[int, ...], Any] = {}
     for number, chunks in enumerate(reader.footer.row_groups):
@@ -35,7 +35,7 @@ def read_batches(reader: DataFileReader) -> Iterator[Any]:
 
 
 def _repeats_texts(node: Node, chunk: Chunk) -> bool:
-    """Arrow cannot read the delta encodings into a dictionary, and gains nothing where few texts repeat."""
+    """Tell whether to read a chunk as a dictionary. That gains only if texts repeat, and fails on deltas."""
     has_dictionary = bool(chunk.encodings & {"PLAIN_DICTIONARY", "RLE_DICTIONARY"})
     has_deltas = any(encoding.startswith("DELTA") for encoding in chunk.encodings)
     is_text = node.physical == "BYTE_ARRAY" and node.annotation != "decimal"
@@ -49,20 +49,20 @@ def _rows_a_batch(rows: int, chunks: Sequence[Chunk]) -> int:
 
 
 def _pieces(batch: Any) -> Iterator[Any]:
-    if len(batch) < 2 or sum(map(_spelt_out_bytes, batch.columns)) <= _BATCH_BYTES:
+    if len(batch) < 2 or sum(map(_expanded_bytes, batch.columns)) <= _BATCH_BYTES:
         yield batch
         return
     middle = len(batch) // 2
     for start, end in ((0, middle), (middle, len(batch))):
-        # Taken, not sliced: a slice of a list still holds all the elements, and a cast would spell them all out.
+        # Take, and do not slice: a slice of a list still holds all the elements, and a cast would expand them all.
         yield from _pieces(batch.take(pa.arange(start, end)))
 
 
-def _spelt_out_bytes(array: Any) -> int:
-    """Of the dictionaries within an array."""
+def _expanded_bytes(array: Any) -> int:
+    """Return the bytes that the dictionaries within an array take once they are expanded."""
     if pa.types.is_dictionary(array.type):
         is_text = array.type.value_type in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
         return int(pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0) if is_text else 0
     if pa.types.is_struct(array.type):
-        return sum(map(_spelt_out_bytes, array.flatten()))
-    return _spelt_out_bytes(array.values) if pa.types.is_nested(array.type) else 0
+        return sum(map(_expanded_bytes, array.flatten()))
+    return _expanded_bytes(array.values) if pa.types.is_nested(array.type) else 0

@@ -58,7 +58,8 @@ def make_copy(
         with store.create(task.key) as sink:
             _writer(sink, schema).close()
         return
-    location, vector = resolve_path(task.source.path, table), task.source.deletion_vector
+    location = resolve_path(task.source.path, table)
+    vector = task.source.deletion_vector
     deleted = deleted_rows(vector, table, storage_options) if vector else None
     with open_data_file(location, storage_options) as reader, store.create(task.key) as sink:
         if deleted and deleted.max() >= reader.footer.rows:
@@ -74,7 +75,7 @@ def make_copy(
             with _writer(sink, adapter.schema if adapter else reader.arrow_schema) as writer:
                 for batch in _live_batches(reader, deleted):
                     writer.write_batch(adapter.adapt(batch) if adapter else batch)
-        except pa.ArrowException as error:  # A value that its column's type cannot hold.
+        except pa.ArrowException as error:  # The file has a value that its column's type cannot hold.
             raise Malformed(str(error).partition("\n")[0]) from error
 
 
@@ -101,7 +102,7 @@ def _live_batches(reader: DataFileReader, deleted: Any) -> Iterator[Any]:
 
 
 def _rebaser(footer: Footer) -> Callable[[str, int, Any], Any]:
-    """Takes a column's values out of Spark's legacy calendar, if they are in it."""
+    """Return a function that takes a column's values out of Spark's legacy calendar, if they are in it."""
     columns = list(footer.root.columns())
     zone = calendars.writers_zone(footer.properties)
 
@@ -110,7 +111,7 @@ def _rebaser(footer: Footer) -> Callable[[str, int, Any], Any]:
         if delta_type not in ("date", "timestamp") or not calendars.is_legacy(footer.properties, int96=is_int96):
             return values
         numbers = values.cast(pa.int32() if delta_type == "date" else pa.int64())
-        is_old = pc.less(numbers, 0)  # Most are not, and the others go through Python.
+        is_old = pc.less(numbers, 0)  # Only these few values go through Python.
         old = numbers.filter(is_old).to_pylist()
         if delta_type == "date":
             rebased = [calendars.rebase_day(day) for day in old]
@@ -129,7 +130,7 @@ def _on_cluster(
 
     try:
         with waiting_for(f"the Dask cluster at {address}"), Client(address, set_as_default=False) as client:
-            # Bound with `partial`, or Dask would look for tasks of its own inside ours.
+            # Bind with `partial`, or Dask would look for tasks of its own inside ours.
             futures = [client.submit(partial(make, task), pure=False) for task in tasks]
             for future in as_completed(futures, loop=client.loop):
                 future.result()

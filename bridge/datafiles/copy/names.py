@@ -1,7 +1,7 @@
-"""The names of copies. They are a stored format: the same input must give the same name in every release.
+"""Name copies. Their names are a stored format: the same input must give the same name in every release.
 
-A name is `<partition>/<source path>-<deletion vector>-<table and columns>.parquet`, and each part is a hash. The
-text that is hashed is spelt out here, so that it does not change with our own types or with pyarrow's.
+A name is `<partition>/<source path>-<deletion vector>-<table and columns>.parquet`, and each part is a hash. The text
+that is hashed is written out here, so that it does not change with our own types or with pyarrow's.
 """
 
 import re
@@ -20,7 +20,7 @@ _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 
 
 class Origin(msgspec.Struct, frozen=True, kw_only=True):
-    """Which data file a copy stands for: the hashes of its path and of its deletion vector."""
+    """Identifies the data file that a copy stands for, by the hashes of its path and of its deletion vector."""
 
     path: str
     deletion_vector: str
@@ -40,26 +40,26 @@ class Origin(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def copy_key(table_id: str, folder: str, file: DataFile | None, columns: str, copies: str) -> str:
-    """`columns` is empty if the copy keeps its source's. A partition's copies share a folder."""
+    """Return a copy's key. `columns` is empty if the copy keeps the columns of its source."""
     origin = Origin.of_file(file)
     name = f"{origin.path}-{origin.deletion_vector}-{_digest(table_id + columns, 12)}.parquet"
     return f"{copies}/{_digest(folder, 16)}/{name}"
 
 
 def list_copies(output: Store, copies: str) -> dict[str, int]:
-    """The size of each copy that exists. A file with any other name is not ours."""
+    """Return the size of each copy that exists. A file with any other name is not ours."""
     ours = re.compile(f"{copies}/{COPY_NAME}")
-    return {entry.key: entry.size for entry in output.walk(copies) if ours.fullmatch(entry.key)}
+    return {info.key: info.size for info in output.walk(copies) if ours.fullmatch(info.key)}
 
 
 def describe_adapted_columns(schema: Any, source_positions: Sequence[int], *, rebased: bool) -> str:
-    """A copy's Arrow schema, and where its columns come from: two that swap names leave the schema as it was."""
+    """Describe a copy's columns and where each comes from, since two that swap names leave the schema as it was."""
     columns = _pairs((column.name, _quoted(_arrow_type(column.type))) for column in schema)
     return columns + "".join(f"{position}," for position in source_positions) + ("rebased" if rebased else "")
 
 
 def describe_field_ids(columns: Iterable[Any]) -> str:
-    """Those that a copy's Arrow fields carry, at every depth."""
+    """Describe the ids that a copy's Arrow fields carry, at every depth."""
     return "".join(
         f"#{int((column.metadata or {}).get(b'PARQUET:field_id', 0))}"
         + describe_field_ids(map(column.type.field, range(column.type.num_fields)))
@@ -68,12 +68,12 @@ def describe_field_ids(columns: Iterable[Any]) -> str:
 
 
 def describe_table_columns(fields: Sequence[Field]) -> str:
-    """The columns of a file with no rows."""
+    """Describe the columns of a file with no rows."""
     return _pairs((field.name, _delta_type(field.type)) for field in fields)
 
 
 def _digest(text: str, length: int) -> str:
-    from hashlib import sha256  # Loads OpenSSL, which a table without copies never needs.
+    from hashlib import sha256  # This loads OpenSSL, which a table without copies never needs.
 
     return sha256(text.encode()).hexdigest()[:length]
 
@@ -125,7 +125,7 @@ def _arrow_field(field: Any) -> str:
 
 
 def _arrow_type(kind: Any) -> str:
-    """Every type that a copy can hold. A shredded variant keeps the types that Parquet gave it."""
+    """Name any type that a copy can hold. A shredded variant keeps the types that Parquet gave it."""
     import pyarrow as pa
 
     if pa.types.is_struct(kind):

@@ -1,4 +1,4 @@
-"""A data file's columns, matched to the table's: by physical name or by id, at every depth."""
+"""Give a data file's columns the names and the types of the table's columns, at every depth."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -20,10 +20,10 @@ _TYPES = {
 
 
 class SchemaAdapter:
-    """Turns one file's batches into the table's shape. Columns that the file lacks stay absent: engines read NULL.
+    """Turns one file's batches into the table's shape. A column that the file lacks stays absent, and reads as NULL.
 
-    The columns are matched once. `correct` is given each primitive column's Delta type, its position in the file
-    and its values, after they are cast.
+    The columns are matched once. After a primitive column is cast, `correct` is called with its Delta type, its
+    position in the file and its values.
     """
 
     def __init__(
@@ -33,7 +33,7 @@ class SchemaAdapter:
         self._correct = correct
         self.renames = self.casts = False
         self.sources: list[int] = []
-        """Which of the file's columns are taken. Two columns that swap names leave the schema as it was."""
+        """Lists the positions of the file's columns that are taken."""
         if read_schema.mapping == "id" and all(_id(column) is None for column in file_schema):
             raise Malformed("the table maps columns by id, and the file has no ids")
         self._columns = self._match_fields(read_schema.fields, list(file_schema), 0, top=True)
@@ -51,7 +51,7 @@ class SchemaAdapter:
     def _match_fields(
         self, fields: Sequence[Field], columns: list[Any], first_leaf: int, top: bool = False
     ) -> Callable[[Sequence[Any], int], tuple[list[Any], list[str]]]:
-        """A function from the file's arrays and their length to the table's arrays and their names."""
+        """Return a function from the file's arrays and their length to the table's arrays and their names."""
         by_name: dict[str, int] = {}
         first_leaves = []
         for position, column in enumerate(columns):
@@ -81,7 +81,7 @@ class SchemaAdapter:
         return members
 
     def _match_type(self, wanted: DataType, found: Any, leaf: int, top: bool = False) -> Convert:
-        """`leaf` is the position of its first primitive column in the file."""
+        """Return the conversion for one column. `leaf` is the position of its first primitive column in the file."""
         if isinstance(wanted, str):
             return self._match_primitive(wanted, found, leaf, top)
         if pa.types.is_null(found):
@@ -128,12 +128,13 @@ def arrow_type(data_type: DataType) -> Any:
 def _with_ids(
     columns: Iterable[Any], fields: Sequence[Field], path: FieldPath, ids: Mapping[FieldPath, int]
 ) -> list[Any]:
-    """A copy's Arrow fields, each with the id of the table's field that it is named after."""
+    """Give each of a copy's Arrow fields the id of the table's field that it is named after."""
     by_name = {field.name: field for field in fields}
     marked = []
     for column in columns:
         field = by_name[column.name]
-        own_path, kind = (*path, field.physical.lower()), column.type
+        own_path = (*path, field.physical.lower())
+        kind = column.type
         if isinstance(field.type, Struct):
             kind = pa.struct(_with_ids(kind, field.type.fields, own_path, ids))
         elif isinstance(field.type, Array):
@@ -145,12 +146,12 @@ def _with_ids(
 
 
 def _leaves(kind: Any) -> int:
-    """How many primitive columns a type has."""
+    """Count the primitive columns in a type."""
     return sum(_leaves(kind.field(position).type) for position in range(kind.num_fields)) or 1
 
 
 def _reads_as(found: Any, wanted: Any, narrower_integers: bool) -> bool:
-    """Whether an engine that expects `wanted` reads `found` rightly. Only numbers and dates are ever widened."""
+    """Tell whether an engine that expects `wanted` reads `found` rightly. Only numbers and dates are widened."""
     if pa.types.is_integer(found) and pa.types.is_integer(wanted):
         return bool(found == wanted or (narrower_integers and found.bit_width < wanted.bit_width))
     if pa.types.is_decimal(found) and pa.types.is_decimal(wanted):

@@ -1,4 +1,4 @@
-"""The steps that make sure of a plan's copies."""
+"""Plan the steps that make a plan's copies, or check that earlier copies can be reused."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -13,14 +13,14 @@ _PARQUET_MAGIC = b"PAR1"
 
 
 def sizes_of(store: Store, folder: str, keys: Collection[str]) -> dict[str, int]:
-    """Of those of these files that exist. All lie below `folder`."""
-    entries = store.walk(folder) if len(keys) > _STATS_PER_LISTING else each(store.stat, keys, store.workers)
+    """Return the size of each of these files that exists. All of them lie below `folder`."""
+    listed = store.walk(folder) if len(keys) > _STATS_PER_LISTING else each(store.stat, keys, store.workers)
     wanted = set(keys)
-    return {entry.key: entry.size for entry in entries if entry and entry.key in wanted}
+    return {info.key: info.size for info in listed if info and info.key in wanted}
 
 
 def complete_files(store: Store, sizes: Mapping[str, int]) -> dict[str, int]:
-    """Without those that are empty or cut short, and so lack the four bytes that end every Parquet file."""
+    """Leave out the files that are empty or cut short, and so lack the four bytes that end every Parquet file."""
 
     def is_complete(key: str) -> bool:
         if sizes[key] <= 2 * len(_PARQUET_MAGIC):
@@ -40,7 +40,7 @@ def complete_files(store: Store, sizes: Mapping[str, int]) -> dict[str, int]:
 
 
 def reuse_steps(store: Store, folder: str, keys: Collection[str]) -> list[Step]:
-    """Look for them again: the plan may be older than the lease, and `gc` on a full disk cannot record that it ran."""
+    """Plan to check again, under the lease, that reused files exist. `gc` on a full disk cannot record that it ran."""
 
     def check(runner: Runner) -> None:
         if len(sizes_of(store, folder, keys)) < len(keys):
@@ -50,7 +50,7 @@ def reuse_steps(store: Store, folder: str, keys: Collection[str]) -> list[Step]:
 
 
 def reusable_copies(publication: Publication, folder: str, tasks: Sequence[CopyTask]) -> dict[str, int]:
-    """The sizes of those that exist and are whole."""
+    """Return the size of each of these copies that exists and is complete."""
     store = publication.output
     return complete_files(store, sizes_of(store, folder, {task.key for task in tasks}))
 

@@ -1,4 +1,4 @@
-"""The table's columns, found in a Parquet footer, and the traits that their types there show."""
+"""Find the table's columns in a Parquet footer, and the traits that their types there show."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -14,19 +14,19 @@ _SHORT_DECIMAL_DIGITS = 18
 
 
 class FoundColumn(msgspec.Struct, frozen=True, kw_only=True):
-    """A primitive column of the table, or a member of a nested one."""
+    """Describes where a file holds a primitive column of the table, or a primitive member of a nested column."""
 
     name: str
-    """That of its top-level column in the table."""
+    """Names the top-level column in the table."""
     type: str
     node: Node
     parquet_path: str
     statistics_path: tuple[str, ...] | None
-    """Its keys in the log's statistics. None inside an array or a map, which have none."""
+    """Gives the keys in the log's statistics. It is None inside an array or a map, which have no statistics."""
 
 
 def find_columns(footer: Footer, schema: ReadSchema) -> Iterator[FoundColumn | tuple[str, Trait]]:
-    """Each column that the file holds, and the name and trait of each that has the wrong shape."""
+    """Yield each column that the file holds, and the name and the trait of each column with the wrong shape."""
 
     def members(fields: Sequence[Field], group: Node) -> Iterator[tuple[Field, list[Node]]]:
         matches = schema.match(fields, [(child.name, child.field_id) for child in group.children])
@@ -35,7 +35,7 @@ def find_columns(footer: Footer, schema: ReadSchema) -> Iterator[FoundColumn | t
                 yield field, [group.children[position] for position in positions]
 
     def has_other_names(fields: Sequence[Field], group: Node) -> bool:
-        """An engine that goes by the table's names would miss a field, or find one that was dropped."""
+        """Tell whether an engine that goes by the table's names would miss a field, or find a dropped one."""
         by_name = {child.name.lower(): [child] for child in group.children}
         found = {field.name: nodes for field, nodes in members(fields, group)}
         return any(by_name.get(field.name.lower()) != found.get(field.name) for field in fields)
@@ -60,9 +60,9 @@ def find_columns(footer: Footer, schema: ReadSchema) -> Iterator[FoundColumn | t
             inner_path = ".".join([path, *(step.name for step in steps)])
             yield from visit(name, kind.element, steps[-1] if steps else node, inner_path, None)
         elif isinstance(kind, Map) and len(node.children) == 1 and len(node.children[0].children) == 2:
-            entries = node.children[0]
-            for inner, child in zip((kind.key, kind.value), entries.children, strict=True):
-                yield from visit(name, inner, child, f"{path}.{entries.name}.{child.name}", None)
+            pairs = node.children[0]
+            for inner, child in zip((kind.key, kind.value), pairs.children, strict=True):
+                yield from visit(name, inner, child, f"{path}.{pairs.name}.{child.name}", None)
         elif kind != "variant":
             yield name, Trait.OTHER_TYPE
 
@@ -80,12 +80,12 @@ def find_columns(footer: Footer, schema: ReadSchema) -> Iterator[FoundColumn | t
 
 
 def fields_in(group: Node, path: FieldPath = ()) -> Iterator[tuple[FieldPath, int | None]]:
-    """Every field that a file holds, at any depth, with the id that it carries."""
+    """Yield every field that a file holds, at any depth, with the id that it carries."""
     members = [(child.name, child) for child in group.children]
     if path and len(members) == 1 and group.children[0].repeated:
-        entries = group.children[0]
-        if entries.name in ("key_value", "map") and len(entries.children) == 2:
-            members = list(zip(("key", "value"), entries.children, strict=True))
+        pairs = group.children[0]
+        if pairs.name in ("key_value", "map") and len(pairs.children) == 2:
+            members = list(zip(("key", "value"), pairs.children, strict=True))
         elif steps := _steps_to_element(group):
             members = [("element", steps[-1])]
     for name, child in members:
@@ -94,7 +94,7 @@ def fields_in(group: Node, path: FieldPath = ()) -> Iterator[tuple[FieldPath, in
 
 
 def _with_foreign_id(carried: Mapping[FieldPath, int | None], ids: Mapping[FieldPath, int]) -> FieldPath | None:
-    """Once a file has any id, readers go by its ids alone. Only the parts of arrays and maps can do without."""
+    """Find a field with a wrong id. If a file has any id, readers need all but those of array and map parts."""
     in_use = set(ids.values())
     for path, number in carried.items():
         wanted = ids.get(lowered(path))
@@ -106,7 +106,7 @@ def _with_foreign_id(carried: Mapping[FieldPath, int | None], ids: Mapping[Field
 
 
 def _steps_to_element(node: Node) -> list[Node] | None:
-    """By the rules for lists in Parquet's specification, older forms included. None if it is no list."""
+    """Return the nodes down to a list's element, by Parquet's rules for old and new lists. None means no list."""
     if len(node.children) != 1 or not node.children[0].repeated:
         return [] if node.repeated else None
     middle = node.children[0]
@@ -115,7 +115,7 @@ def _steps_to_element(node: Node) -> list[Node] | None:
 
 
 def trait_of_type(column: FoundColumn) -> Trait | None:
-    """How the file's type departs from the table's, if it does."""
+    """Return how the file's type departs from the table's type, if it does."""
     wanted, node = column.type, column.node
     if wanted.startswith("decimal("):
         return _trait_of_decimal(wanted, node)

@@ -1,4 +1,4 @@
-"""Why engines would misread a data file, judged from its Parquet footer."""
+"""Open data files' footers, and decide whether the engines would misread each file."""
 
 import logging
 import threading
@@ -32,18 +32,18 @@ _FILES_WHOSE_VALUES_ARE_SAMPLED = 8
 
 class Finding(Struct, frozen=True, kw_only=True):
     fault: str | None = None
-    """Completes "These files ..."."""
+    """Completes the sentence "These files ..."."""
     columns: str = ""
-    """The columns of the copy that corrects it, for the copy's name."""
+    """Describes the columns of the copy that corrects the fault. The copy's name depends on them."""
     rebase: bool = False
-    """The copy must leave Spark's legacy calendar."""
+    """Says whether the copy must leave Spark's legacy calendar."""
     misread: bool = False
-    """The fault is one that only some files of a table have, and that its log does not hint at."""
+    """Says whether the fault is one that only some files of a table have, and that its log does not hint at."""
     warnings: tuple[Notice, ...] = ()
     corrected: DataFile | None = None
-    """For engines that go by ids, and trust the size and the rows that they are told: the file, if the log is wrong."""
+    """Replaces the log's record if its size or rows are wrong. Engines that go by field ids trust those figures."""
     extra_fields: tuple[tuple[FieldPath, int | None], ...] = ()
-    """For those engines too: the file's fields that may be missing from the name mapping, with their ids."""
+    """Lists, for those engines, the file's fields that may be missing from the name mapping, with their ids."""
 
 
 class Inspector:
@@ -60,7 +60,7 @@ class Inspector:
         self._reading_statistics = threading.Lock()
 
     def inspect(self, files: Sequence[DataFile]) -> dict[str, Finding]:
-        """By path."""
+        """Return the finding for each file, by its path."""
         logger.debug("Reading the footers of %d files", len(files))
         step = max(1, len(files) // _FILES_WHOSE_VALUES_ARE_SAMPLED)
         sampled = {file.path for file in files[::step]} if isinstance(self._update, Snapshot) else set()
@@ -80,15 +80,17 @@ class Inspector:
                     statistics = partial(self._statistics_of, file, paths)
                     finder = TraitFinder(reader, statistics, self._traits, may_sample_values=may_sample_values)
                     traits, at_top = finder.find(self._schema), finder.at_top
-                finding = self._judge(reader, traits, at_top)
-                return finding if self._schema.ids is None else _with_facts(finding, file, reader, self._schema.ids)
+                finding = self._finding_for(reader, traits, at_top)
+                return (
+                    finding if self._schema.ids is None else _with_footer_facts(finding, file, reader, self._schema.ids)
+                )
         except NoSuchFile:
             if self._matches_columns:
                 raise
             text = f"The data file {location} is missing, so queries that need it will fail."
             return Finding(warnings=(Notice(code="data_file_missing", text=text),))
 
-    def _judge(self, reader: DataFileReader, traits: dict[Trait, str], at_top: set[Trait]) -> Finding:
+    def _finding_for(self, reader: DataFileReader, traits: dict[Trait, str], at_top: set[Trait]) -> Finding:
         misread, warnings = None, []
         for trait, column in traits.items():
             for engine in self._engines:
@@ -119,7 +121,7 @@ class Inspector:
         return Finding(fault=fault, columns=columns, rebase=rebase, misread=bool(misread), warnings=tuple(warnings))
 
     def _statistics_of(self, file: DataFile, paths: set[str]) -> FileStatistics:
-        """Few files need them, and they are most of a log's size. So the log is read again for them, once."""
+        """Return a file's statistics. They are most of a log and few files need them, so they are read on demand."""
         with self._reading_statistics:
             if self._log_statistics is None:
                 files = self._update.with_statistics().files()
@@ -127,7 +129,9 @@ class Inspector:
         return FileStatistics(self._log_statistics.get(file.path))
 
 
-def _with_facts(finding: Finding, file: DataFile, reader: DataFileReader, known: Container[FieldPath]) -> Finding:
+def _with_footer_facts(
+    finding: Finding, file: DataFile, reader: DataFileReader, known: Container[FieldPath]
+) -> Finding:
     corrected = structs.replace(file, size=reader.size)
     if FileStatistics(file.statistics).rows not in (None, reader.footer.rows):
         corrected = structs.replace(corrected, statistics=None)

@@ -1,4 +1,4 @@
-"""The traits of one data file. Its footer settles nearly all of them, and the log or the values settle the rest."""
+"""Find the traits of one data file. Its footer settles nearly all, and the log or the values settle the rest."""
 
 from collections.abc import Callable, Container
 
@@ -16,7 +16,7 @@ _UNITS_A_MILLISECOND = {"timestamp ms": 1, "timestamp us": 1000, "timestamp ns":
 
 
 class TraitFinder:
-    """`may_sample_values` allows a look at the first values of a column, for a trait that only leads to a warning."""
+    """Examines one file. With `may_sample_values` it reads a column's first values, for traits that only warn."""
 
     def __init__(
         self,
@@ -32,12 +32,14 @@ class TraitFinder:
         self._wanted = wanted
         self._may_sample_values = may_sample_values
         self.at_top: set[Trait] = set()
-        """Those that `find` has found in a column which is not nested."""
+        """Holds the traits that `find` has found in a column which is not nested."""
 
     def find(self, schema: ReadSchema) -> dict[Trait, str]:
-        """Those of the wanted traits that the file has, each with a column that has it."""
+        """Return the wanted traits that the file has, each with a column that has it."""
         traits: dict[Trait, str] = {}
-        for found in find_columns(self._footer, schema) if self._footer.rows else ():
+        if not self._footer.rows:
+            return traits
+        for found in find_columns(self._footer, schema):
             if isinstance(found, FoundColumn):
                 for trait in self._traits_of(found):
                     traits.setdefault(trait, found.name)
@@ -55,10 +57,10 @@ class TraitFinder:
         if column.type == "timestamp" and (column.node.physical == "INT96" or column.node.annotation == "timestamp ms"):
             traits.append(Trait.COARSE_TIMESTAMPS)
         of_type = trait_of_type(column)
-        if of_type:
-            traits.append(
-                Trait.NULL_TYPE if of_type is Trait.OTHER_TYPE and column.node.annotation == "null" else of_type
-            )
+        if of_type is Trait.OTHER_TYPE and column.node.annotation == "null":
+            traits.append(Trait.NULL_TYPE)
+        elif of_type:
+            traits.append(of_type)
         chunks = [chunk for chunk in chunks if chunk.values != chunk.nulls]
         if of_type is Trait.OTHER_TYPE or not chunks:
             return traits
@@ -75,7 +77,7 @@ class TraitFinder:
         if column.node.annotation != "uint32" or column.type != "long":
             return False
         bounds = _integer_bounds(chunks)
-        return bounds is None or min(bounds) < 0  # Read with a sign, as engines do.
+        return bounds is None or min(bounds) < 0  # The bounds are read with a sign, as engines read them.
 
     def _has_legacy_values(self, column: FoundColumn, chunks: list[Chunk]) -> bool:
         node, properties = column.node, self._footer.properties
@@ -114,7 +116,7 @@ class TraitFinder:
 
 
 def _integer_bounds(chunks: list[Chunk]) -> list[int] | None:
-    """None unless every chunk has both."""
+    """Return the minimum and the maximum of every chunk, or None if any is missing."""
     bounds = []
     for chunk in chunks:
         if not (chunk.minimum and chunk.maximum):

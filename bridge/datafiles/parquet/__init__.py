@@ -1,1 +1,1 @@
-"""Parquet footers, read with no pyarrow: a hook must not load it, and it aborts the process on some damaged ones."""
+"""Read Parquet footers without pyarrow, which a hook must not load and which aborts on some damaged footers."""

@@ -1,7 +1,7 @@
-"""Spark's legacy calendar, which is Julian before 15 October 1582. Engines read every day as a Gregorian one.
+"""Convert from Spark's legacy calendar, which is Julian before 15 October 1582. Engines read all days as Gregorian.
 
-Spark 2, and later releases in LEGACY mode, write it. A timestamp in it also has the writer's zone at its standard
-offset before 1900, where today's rules have local mean time.
+Spark 2 writes that calendar, and so do later releases in LEGACY mode. Before 1900, its timestamps also use the standard
+offset of the writer's zone, where today's rules use local mean time.
 """
 
 from collections.abc import Mapping
@@ -10,13 +10,13 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from bridge.delta.epoch import EPOCH, MICROSECONDS_A_DAY
 
 FIRST_GREGORIAN_DAY = -141_427
-"""15 October 1582, in days since 1970."""
+"""This is 15 October 1582, in days since 1970."""
 _FIRST_DAY_OF_1900 = -25_567
 _UTC_NAMES = ("UTC", "Z", "GMT", "Etc/UTC", "Etc/GMT", "+00:00")
 
 
 def is_legacy(properties: Mapping[str, str], *, int96: bool) -> bool:
-    """Judged from a file's key-value metadata, as Spark judges it."""
+    """Tell from a file's key-value metadata whether it uses the legacy calendar, as Spark does."""
     if ("org.apache.spark.legacyINT96" if int96 else "org.apache.spark.legacyDateTime") in properties:
         return True
     version = properties.get("org.apache.spark.version")
@@ -24,13 +24,13 @@ def is_legacy(properties: Mapping[str, str], *, int96: bool) -> bool:
 
 
 def first_safe_day(delta_type: str, properties: Mapping[str, str]) -> int:
-    """From this day on, a value of the type is the same in both calendars."""
+    """Return the day from which a value of this type is the same in both calendars."""
     in_utc = properties.get("org.apache.spark.timeZone") in _UTC_NAMES
     return FIRST_GREGORIAN_DAY if delta_type == "date" or in_utc else _FIRST_DAY_OF_1900
 
 
 def writers_zone(properties: Mapping[str, str]) -> tzinfo:
-    """UTC if the file does not say, or names a fixed offset, which has no history to differ in."""
+    """Return the writer's zone. UTC stands in for none, and for a fixed offset, which is the same in both calendars."""
     from zoneinfo import ZoneInfo, available_timezones
 
     name = properties.get("org.apache.spark.timeZone", "")
@@ -38,7 +38,7 @@ def writers_zone(properties: Mapping[str, str]) -> tzinfo:
 
 
 def rebase_day(day: int) -> int:
-    """The Gregorian day that has the year, month and day which `day` has in the legacy calendar."""
+    """Return the Gregorian day with the year, month and day that `day` has in the legacy calendar."""
     if day >= FIRST_GREGORIAN_DAY:
         return day
     # Count Julian years from 1 March of the year 0, so that a leap day is the last of its year.

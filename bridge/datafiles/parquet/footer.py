@@ -1,4 +1,4 @@
-"""What a Parquet file says of itself. The numbers here are those of `parquet.thrift` in the format's specification."""
+"""Parse a Parquet file's footer. The numbers here come from `parquet.thrift` in the format's specification."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -31,23 +31,23 @@ _TIME_UNITS = {1: "timestamp ms", 2: "timestamp us", 3: "timestamp ns"}
 
 
 class Node(Struct, frozen=True, kw_only=True):
-    """A column, or a group of them."""
+    """Describes a column, or a group of columns."""
 
     name: str
     field_id: int | None
     repeated: bool
     children: tuple["Node", ...]
     physical: str
-    """Such as `INT64`. Empty for a group."""
+    """Names the physical type, such as `INT64`. It is empty for a group."""
     annotation: str
-    """`decimal`, `date`, `null`, `timestamp` with its unit, an integer such as `uint8`, or empty for any other."""
+    """This is `decimal`, `date`, `null`, `timestamp` with its unit, an integer such as `uint8`, or else empty."""
     precision: int
     scale: int
     position: int
-    """A column's, among the chunks of a row group."""
+    """Gives a column's position among the chunks of a row group."""
 
     def columns(self) -> Iterator["Node"]:
-        """The primitive ones within it, by position."""
+        """Yield the primitive columns within this node, by position."""
         if self.physical:
             yield self
         for child in self.children:
@@ -55,7 +55,7 @@ class Node(Struct, frozen=True, kw_only=True):
 
 
 class Chunk(Struct, frozen=True, kw_only=True):
-    """One column in one row group."""
+    """Describes one column in one row group."""
 
     codec: str
     encodings: frozenset[str]
@@ -77,7 +77,7 @@ class Footer(Struct, frozen=True, kw_only=True):
 
 
 def read_footer(file: IO[bytes]) -> bytes:
-    """The footer with its length and its magic number: enough for any reader to open. Usually one read."""
+    """Return the footer with its length and magic number, which any reader can open. One read is usually enough."""
     size = file.seek(0, os.SEEK_END)
     file.seek(max(size - _FIRST_READ, 0))
     tail = file.read()
@@ -110,7 +110,7 @@ def parse_rows(data: bytes) -> int:
 
 
 def _parse_node(elements: Iterator[Any], positions: Iterator[int], depth: int) -> Node:
-    """The schema is a tree, stored depth first."""
+    """Parse a node with all its children. The schema is a tree, stored depth first."""
     element: Any = next(elements, None)
     if depth > _MAX_DEPTH:
         raise Malformed("its schema is nested too deeply")
@@ -150,7 +150,8 @@ def _parse_chunk(raw: Any) -> Chunk:
     column = _get(raw, 3, dict)
     statistics = _get(column, 12, dict, {})
     # Fields 1 and 2 are the older bounds, which are right for signed numbers.
-    minimum, maximum = statistics.get(6, statistics.get(2)), statistics.get(5, statistics.get(1))
+    minimum = statistics.get(6, statistics.get(2))
+    maximum = statistics.get(5, statistics.get(1))
     return Chunk(
         codec=_name_in(_CODECS, column.get(4)),
         encodings=frozenset(_name_in(_ENCODINGS, number) for number in _get(column, 2, list, [])),

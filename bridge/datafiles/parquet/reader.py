@@ -1,4 +1,4 @@
-"""A table's data file, opened as Parquet. pyarrow is loaded only if more than the footer is needed."""
+"""Open a table's data file as Parquet. pyarrow is loaded only if more than the footer is needed."""
 
 import io
 from collections.abc import Iterator, Mapping
@@ -37,11 +37,11 @@ class DataFileReader:
             return plain_schema(self.parquet().schema_arrow)
 
     def parquet(self, **settings: Any) -> Any:
-        """pyarrow's reader. Use it inside `parquet_errors`, and leave its `column()` alone: that can abort."""
+        """Return pyarrow's reader. Use it inside `parquet_errors`, and never call `column()`, which can abort."""
         import pyarrow.parquet as pq
 
         metadata = pq.read_metadata(io.BytesIO(MAGIC + self._footer_bytes))
-        # Buffered, or a whole column chunk is read at once. In nanoseconds, INT96 overflows outside 1677 to 2262.
+        # Without a buffer, all of a column chunk is read at once. In nanoseconds, INT96 overflows outside 1677 to 2262.
         return pq.ParquetFile(
             self._file,
             metadata=metadata,
@@ -52,7 +52,7 @@ class DataFileReader:
         )
 
     def first_day(self, path: str) -> int | None:
-        """The earliest of all a date or timestamp column's values, in days since 1970."""
+        """Return the earliest value of a date or timestamp column, in days since 1970."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
@@ -72,7 +72,7 @@ class DataFileReader:
         return False
 
     def longest_first_text(self, path: str) -> int:
-        """In bytes."""
+        """Return the length in bytes of the longest text among a column's first values."""
         import pyarrow as pa
         import pyarrow.compute as pc
 
@@ -82,7 +82,7 @@ class DataFileReader:
         return 0
 
     def _values(self, path: str) -> Iterator[Any]:
-        """A column's values, out of any structs and lists around them."""
+        """Yield a column's values in batches, taken out of any structs and lists around them."""
         import pyarrow as pa
 
         for batch in self.parquet().iter_batches(_SAMPLED_ROWS, columns=[path], use_threads=False):
@@ -94,7 +94,7 @@ class DataFileReader:
 
 @contextmanager
 def open_data_file(location: Location, storage_options: Mapping[str, Any]) -> Iterator[DataFileReader]:
-    """Whatever is found to be malformed inside the block is blamed on this file."""
+    """Open a data file. A `Malformed` that is raised inside the block becomes an error that names this file."""
     store, key = open_file(location, storage_options)
     with store.open(key) as file:
         try:

@@ -1,4 +1,4 @@
-"""Thrift's compact protocol, as far as a Parquet footer needs it. A struct becomes a dict by field number."""
+"""Decode Thrift's compact protocol, as far as a Parquet footer needs it. A struct becomes a dict by field number."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ def decode_struct(data: bytes, stop_after: int | None = None) -> dict[int, Any]:
 
 
 class _Decoder:
-    """Every value takes at least a byte, so the work is bounded by the input's size."""
+    """Decodes one buffer. Every value takes at least a byte, so the size of the input bounds the work."""
 
     def __init__(self, data: bytes) -> None:
         self._data = data

@@ -1,1 +1,1 @@
-"""Iceberg v2 metadata over the table's own Parquet files."""
+"""Write Iceberg v2 metadata over the table's own Parquet files."""

@@ -1,8 +1,9 @@
-"""Which entries go into which segments. A commit rewrites few, and their number stays small."""
+"""Arrange entries into manifests, so that a commit rewrites few manifests and their number stays small."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,14 +15,14 @@ from bridge.formats.iceberg.entries import ManifestEntries, urls_of
 from bridge.formats.iceberg.manifests import Draft, ManifestPair
 
 MOST_FILES = 4096
-"""In a segment. Taking a file out of one then takes a few milliseconds."""
+"""A manifest lists at most this many files, so that taking one out takes a few milliseconds."""
 MOST_OVERLAP = 64
-"""Segments whose ranges hold one URL. With more, a removed file takes so long to find that all are sorted anew."""
+"""If more manifests than this cover one URL, a removed file takes so long to find that all are sorted anew."""
 _FAN_IN = 8
 
 
 def drafts_of_entries(entries: ManifestEntries, order: ArrowArray, sources: Sequence[ManifestPair] = ()) -> list[Draft]:
-    """`order` has the rows that are wanted, by URL. `entries` should be in one chunk."""
+    """Draft manifests for the rows in `order`, which are sorted by URL. `entries` should be in one chunk."""
     return [
         Draft(files=end - start, entries=partial(entries.take, order[start:end]), sources=sources)
         for start, end in _even_parts(len(order))
@@ -39,9 +40,9 @@ def drafts_of_files(files: Sequence[ServedFile], derived_files: DerivedFiles) ->
 def merge_small(
     pairs: Sequence[ManifestPair], read: Callable[[Sequence[ManifestPair]], list[ManifestEntries]]
 ) -> tuple[list[ManifestPair], list[Draft]]:
-    """The segments that stay, and merges of the others: eight of about one size make one of the next size.
+    """Return the pairs that stay, and drafts that merge the others.
 
-    So a file is rewritten at most four times before its segment is full.
+    Eight pairs of about one size make one of the next size, so an entry is rewritten at most four times.
     """
     by_size: dict[int, list[ManifestPair]] = {}
     for pair in pairs:
@@ -57,8 +58,10 @@ def merge_small(
 
 
 def overlap(pairs: Sequence[ManifestPair]) -> int:
-    edges = sorted([*((pair.first, -1) for pair in pairs), *((pair.last, 1) for pair in pairs)])
-    return -min(accumulate(step for _, step in edges), default=0)
+    """Return the largest number of pairs whose ranges hold one URL."""
+    starts = sorted(pair.first for pair in pairs)
+    ends = sorted(pair.last for pair in pairs)
+    return max((bisect_right(starts, url) - bisect_left(ends, url) for url in starts), default=0)
 
 
 def _even_parts(count: int) -> Iterator[tuple[int, int]]:

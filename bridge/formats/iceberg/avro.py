@@ -1,7 +1,7 @@
-"""Avro's encoding, as far as Iceberg's manifests need it: for one value, and for a whole Arrow column of them.
+"""Encode Avro as far as Iceberg's manifests need it: one value at a time, or an Arrow column of values at once.
 
-A library takes a Python object for each field of each record, which is twenty times too slow for a million files.
-The tests read all that this writes with fastavro.
+A library takes a Python object for each field of each record, which is twenty times too slow for a million files. The
+tests use fastavro to read all that this module writes.
 """
 
 import json
@@ -11,13 +11,13 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from isal import isal_zlib  # Deflates four times as fast as zlib, which would take a third of a full run.
+from isal import isal_zlib  # It deflates four times as fast as zlib, which would take a third of a full run.
 
 from bridge.delta.file_batch import ArrowArray
 from bridge.storage.store import Content
 
 NULL = b"\0"
-"""Of an optional field, whose type is the union of null and another. It also ends an array."""
+"""This byte marks an optional field as null. It also ends an array."""
 PRESENT = b"\2"
 
 _MAGIC = b"Obj\1"
@@ -27,7 +27,7 @@ _SINGLE_BYTES = pa.array([bytes([byte]) for byte in range(256)], pa.binary())
 
 
 def long(number: int) -> bytes:
-    """Zigzag, then seven bits a byte. An int is the same."""
+    """Encode a long or an int: by zigzag, and then seven bits in each byte."""
     rest = (number << 1) ^ (number >> 63)
     encoded = bytearray()
     while rest >= 0x80:
@@ -38,7 +38,7 @@ def long(number: int) -> bytes:
 
 
 def sized(data: bytes) -> bytes:
-    """Bytes, or text in UTF-8."""
+    """Encode bytes, or text in UTF-8, after their length."""
     return long(len(data)) + data
 
 
@@ -51,7 +51,7 @@ def array(items: Sequence[bytes]) -> bytes:
 
 
 def longs(numbers: ArrowArray) -> ArrowArray:
-    """`long` of each. None may be negative, and a null stays one."""
+    """Encode each number as `long` does. No number may be negative, and a null stays null."""
     rest = pc.multiply(numbers.cast(pa.uint64()), pa.scalar(2, pa.uint64()))
     seven, low_bits = pa.scalar(7, pa.uint64()), pa.scalar(0x7F, pa.uint64())
     pieces = []
@@ -71,7 +71,7 @@ def all_sized(values: ArrowArray) -> ArrowArray:
 
 
 def optional_maps(pairs: Mapping[int, ArrowArray]) -> ArrowArray | bytes:
-    """For each row, Iceberg's optional map from field ids to those of the encoded values that are not null."""
+    """Encode for each row an optional map from field ids to the encoded values that are not null."""
     pairs = {key: values for key, values in pairs.items() if values.null_count < len(values)}
     if not pairs:
         return optional(array([]))
@@ -86,19 +86,19 @@ def optional_maps(pairs: Mapping[int, ArrowArray]) -> ArrowArray | bytes:
 
 
 def joined(*pieces: ArrowArray | bytes) -> ArrowArray:
-    """Row by row. Null where any piece is."""
+    """Join the pieces row by row. A row is null if any of its pieces is."""
     return pc.binary_join_element_wise(*pieces, b"")
 
 
 def end_to_end(values: ArrowArray) -> memoryview:
-    """The values of a binary array, as Arrow holds them."""
+    """Return the bytes of all values in a binary array, without copying them."""
     _, offsets, data = values.buffers()
     positions = memoryview(offsets).cast("B").cast("i")
     return memoryview(data or b"").cast("B")[positions[values.offset] : positions[values.offset + len(values)]]
 
 
 def write_container(schema: Any, properties: Mapping[str, str], records: Content, count: int) -> bytes:
-    """A file with all its records in one block."""
+    """Return an Avro file that has all its records in one block."""
     header = {"avro.schema": json.dumps(schema), "avro.codec": "deflate", **properties}
     sync = os.urandom(_SYNC_BYTES)
     pieces = [_MAGIC, array([sized(key.encode()) + sized(value.encode()) for key, value in header.items()]), sync]
@@ -108,16 +108,16 @@ def write_container(schema: Any, properties: Mapping[str, str], records: Content
 
 
 class Container:
-    """A file from `write_container`, whose checksum the caller has checked."""
+    """Reads a file that `write_container` made. The caller must have checked the file's checksum."""
 
     def __init__(self, data: bytes) -> None:
         self._data, self._position = data, len(_MAGIC)
         self.properties = {self._sized().decode(): self._sized().decode() for _ in range(self._long())}
-        self._position += len(NULL) + _SYNC_BYTES
+        self._block = self._position + len(NULL) + _SYNC_BYTES
 
     def read_records(self) -> bytes:
-        """Call it once."""
-        self._long()
+        self._position = self._block
+        self._long()  # Skip the number of records.
         return isal_zlib.decompress(self._sized(), _RAW_DEFLATE)
 
     def _long(self) -> int:
@@ -137,7 +137,7 @@ class Container:
 
 
 def field(name: str, number: int, kind: Any, *, is_optional: bool = False) -> dict[str, Any]:
-    """Of a record in a schema, with Iceberg's id."""
+    """Describe a field of a record, with its Iceberg id, for an Avro schema."""
     if is_optional:
         return {"name": name, "type": ["null", kind], "default": None, "field-id": number}
     return {"name": name, "type": kind, "field-id": number}

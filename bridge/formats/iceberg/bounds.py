@@ -1,6 +1,6 @@
-"""Delta's minimums and maximums as Iceberg's bounds. A bound may be wide, but never loses a row.
+"""Turn Delta's minimums and maximums into Iceberg's bounds. A bound may be wide, but never loses a row.
 
-Floats have none, since writers leave NaN out of theirs. Nor have booleans and binary, which few writers record.
+Floats get no bounds, since writers leave NaN out of theirs. Nor do booleans and binary, which few writers record.
 """
 
 from collections.abc import Callable
@@ -17,20 +17,20 @@ from bridge.formats.iceberg import avro
 from bridge.formats.iceberg.values import as_bound
 
 _EXACT_DIGITS = 15
-"""Some writers pass a decimal through a double, which keeps this many."""
+"""Some writers pass a decimal through a double, which keeps this many digits."""
 _PREFIX = 32
-"""Characters. Delta cuts text at this many by default, but a table can set any length."""
+"""Delta cuts text at this many characters by default, but a table can set any length."""
 _HIGHEST_CHARACTER = "\U0010ffff"
 _FIRST_DAY = day_number(date(1900, 1, 1))
-"""Before it, Spark's statistics may be in another calendar or at another offset than its files."""
+"""Before this day, Spark's statistics may use another calendar or another offset than its files."""
 _CUT_OFF = 999
-"""Microseconds. Writers keep only milliseconds."""
+"""Writers keep only milliseconds, so a bound may be off by this many microseconds."""
 _MINUTE = 60_000_000
-"""An offset is written with no seconds, though some zones' had them."""
+"""An offset is written without seconds, although some zones once had them."""
 
 
 def type_in_log(kind: str) -> Any:
-    """How the log's bounds of an Iceberg type are read. None if they are not used."""
+    """Return the Arrow type in which to read the log's bounds for an Iceberg type, or None to ignore them."""
     if kind in ("int", "long"):
         return pa.int64()
     if kind.startswith("decimal("):
@@ -39,7 +39,7 @@ def type_in_log(kind: str) -> Any:
 
 
 def encode_bounds(kind: str, logged: ArrowArray, *, is_upper: bool) -> ArrowArray:
-    """Each as Avro bytes, or null if in doubt."""
+    """Encode each bound as Avro bytes, or as null if it is in doubt."""
     if kind == "string":
         return avro.all_sized(_text(logged, is_upper).cast(pa.binary()))
     if kind.startswith("decimal("):
@@ -59,7 +59,7 @@ def encode_bounds(kind: str, logged: ArrowArray, *, is_upper: bool) -> ArrowArra
 
 
 def _text(logged: ArrowArray, is_upper: bool) -> ArrowArray:
-    """A maximum may be just the start of the real one, or that with a last character or two that are made up."""
+    """Widen text bounds. A logged maximum may be cut short, and its last two characters may be made up."""
     if not is_upper:  # Spark can cut a pair of surrogates in two, and then writes "?", which is lower.
         return _without_marks(pc.utf8_slice_codeunits(logged, 0, _PREFIX))
     start = _without_marks(pc.utf8_slice_codeunits(logged, 0, _PREFIX - 2))
@@ -68,7 +68,7 @@ def _text(logged: ArrowArray, is_upper: bool) -> ArrowArray:
 
 
 def _without_marks(texts: ArrowArray) -> ArrowArray:
-    """These two characters are what writers put in the place of what they cut or could not decode."""
+    """Drop each text with one of the two characters that writers put in place of what they cut or cannot decode."""
     if bytes(avro.end_to_end(texts)).isascii():
         return texts
     return _only(texts, pc.invert(pc.match_substring_regex(texts, f"[\ufffd{_HIGHEST_CHARACTER}]")))
@@ -80,7 +80,7 @@ def _days(logged: ArrowArray) -> ArrowArray:
 
 
 def _microseconds(logged: ArrowArray, direction: int) -> ArrowArray:
-    """One with no offset is in UTC."""
+    """Parse timestamps, and widen them in `direction`. A timestamp with no offset is in UTC."""
     has_offset = pc.match_substring_regex(logged, r":\d\d(\.\d*)?[+-]")
     try:
         zoned = pc.if_else(pc.or_(has_offset, pc.ends_with(logged, "Z")), logged, None).cast(pa.timestamp("us", "UTC"))
@@ -97,8 +97,9 @@ def _only(values: ArrowArray, mask: ArrowArray) -> ArrowArray:
 
 
 def _each(values: ArrowArray, convert: Callable[[Any], Any], kind: Any) -> ArrowArray:
-    """Through Python, once for each distinct value. Null for one that it rejects."""
-    coded, converted = values.dictionary_encode(), []
+    """Convert each distinct value in Python. A value that `convert` rejects becomes null."""
+    coded = values.dictionary_encode()
+    converted = []
     for value in coded.dictionary.to_pylist():
         try:
             converted.append(convert(value))

@@ -1,4 +1,4 @@
-"""The steps that publish a snapshot: manifests, their list, a metadata file, and last the hint that names it."""
+"""Plan the steps that publish a snapshot: manifests, their list, a metadata file, and last the version hint."""
 
 import os
 import time
@@ -26,7 +26,7 @@ from bridge.storage.store import ABSENT, Blob, Store
 from bridge.threads import CORES, each
 
 _METADATA_FILES_KEPT = 100
-"""An engine that has cached the catalog's pointer may still ask for an earlier one."""
+"""This many metadata files stay, since an engine that has cached the catalog's pointer may ask for an old one."""
 
 
 def snapshot_steps(
@@ -39,7 +39,7 @@ def snapshot_steps(
     drafts: Sequence[Draft],
     only_adds: bool,
 ) -> list[Step]:
-    """`latest` may be of an earlier Delta table in this place. The new metadata file gets `number`."""
+    """Plan a new snapshot in the metadata file `number`. `latest` may belong to an earlier Delta table here."""
     store, position = table.publication.output, table.update.position
     snapshot_id = int.from_bytes(os.urandom(8)) >> 2
     sequence = latest.document["last-sequence-number"] + 1 if latest else 1
@@ -65,7 +65,8 @@ def snapshot_steps(
         pairs[len(kept) :] = each(write, range(len(drafts)), min(store.workers, 4 * CORES))
 
     def document(runner: Runner) -> Json:
-        now, name = time_after(latest), manifest_list_name(snapshot_id)
+        now = time_after(latest)
+        name = manifest_list_name(snapshot_id)
         snapshot = {
             "snapshot-id": snapshot_id,
             **({"parent-snapshot-id": revision.snapshots[-1]["snapshot-id"]} if revision.snapshots else {}),
@@ -110,7 +111,7 @@ def metadata_step(store: Store, number: int, document: Callable[[Runner], Json])
 
 
 def hint_steps(store: Store, hint: Blob | None, number: int, *, drift: bool = False) -> list[Step]:
-    """`hint` is what the file holds now."""
+    """Plan to point the version hint at `number`, unless `hint`, its present content, already does."""
     content = str(number).encode()
     if hint and hint.data == content:
         return []
@@ -122,10 +123,10 @@ def hint_steps(store: Store, hint: Blob | None, number: int, *, drift: bool = Fa
 
 
 def trimming_steps(store: Store, number: int, before: PublishedVersion | None) -> list[Step]:
-    """Each metadata file holds every snapshot, so between two runs of `gc` they would grow with the square."""
+    """Plan to delete one old metadata file. Each lists every snapshot, so together they would grow quadratically."""
     old = number - _METADATA_FILES_KEPT
     name = metadata_file(old)
-    if old < 1 or before is None or any(entry.metadata_file == name for entry in before.registrations):
+    if old < 1 or before is None or any(registered.metadata_file == name for registered in before.registrations):
         return []
 
     def trim(runner: Runner) -> None:
@@ -142,7 +143,7 @@ def lost_snapshots(revision: Revision) -> list[Notice]:
 
 
 def time_after(latest: Metadata | None) -> int:
-    """Now in milliseconds, but never before the last change: readers reject a history that is out of order."""
+    """Return the time in milliseconds, but always after the last change: readers reject a history out of order."""
     return max(int(time.time() * 1000), latest.document["last-updated-ms"] + 1 if latest else 0)
 
 

@@ -1,4 +1,4 @@
-"""The Parquet files that we write beside the table's own: copies and delete files. An entry needs their sizes."""
+"""Write copies and delete files beside the table's own files, and supply their sizes to the manifests."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -31,7 +31,7 @@ _SCHEMA = pa.schema(
 
 class DerivedFiles:
     def __init__(self, table: IcebergTable, served: Sequence[ServedFile], recorded: Mapping[str, int]) -> None:
-        """`recorded` has the sizes that manifests give to delete files, by URL. One of that size need not be opened."""
+        """Find the files that can be reused. A delete file with the size in `recorded`, by URL, is not opened."""
         self._table, self._store = table, table.publication.output
         self._tasks = [file.copy for file in served if file.copy]
         self._deletes = {key: file for file in served if (key := _delete_key(file))}
@@ -52,7 +52,7 @@ class DerivedFiles:
         return key is None or key in self._sizes
 
     def encode(self, files: Sequence[ServedFile]) -> ManifestEntries:
-        """Once their side files exist."""
+        """Encode the entries of files whose copies and delete files exist by now."""
         if not files:
             return ENTRIES.empty_table()
         sources = [
@@ -104,7 +104,7 @@ def _delete_key(file: ServedFile) -> str | None:
 
 
 def encode_delete_file(publication: Publication, file: DataFile, url: str) -> bytes:
-    """`url` is the data file's, as its entry has it."""
+    """Turn a file's deletion vector into a position-delete file. `url` is the data file's URL in its entry."""
     assert file.deletion_vector
     deleted = deleted_rows(file.deletion_vector, publication.options.table, publication.options.storage_options)
     rows = FileStatistics(file.statistics).rows

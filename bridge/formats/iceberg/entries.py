@@ -1,7 +1,7 @@
-"""Files as the entries of manifests, encoded a column at a time.
+"""Encode files as the entries of manifests, one column at a time.
 
-An entry's bytes are its `head`, its `url` and its `tail`. The head says which snapshot added it, so it is null until
-the entry is first written. A data file's entry and that of its delete file are one row, and always move together.
+An entry's bytes are its `head`, its `url` and its `tail`. The head says which snapshot added the entry, so it is null
+until the entry is first written. The entries of a data file and of its delete file form one row, and move together.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -21,23 +21,23 @@ from bridge.formats.iceberg.bounds import encode_bounds, type_in_log
 from bridge.formats.iceberg.partitions import Partitions
 
 ManifestEntries = Any
-"""An Arrow table of `ENTRIES`."""
+"""This is an Arrow table with the schema `ENTRIES`."""
 
 RECORD = pa.struct(
     {"head": pa.binary(), "url": pa.large_binary(), "tail": pa.large_binary(), "rows": pa.int64(), "size": pa.int64()}
 )
 ENTRIES = pa.schema({"data": RECORD, "deletes": RECORD, "partition": pa.int32()})
-"""`partition` is a number from `Partitions`. An entry that was read from a manifest has none."""
+"""`partition` is a number from `Partitions`. It is null in an entry that was read from a manifest."""
 
 FILE_PATH_ID, POSITION_ID = 2147483546, 2147483545
-"""The two columns of a position-delete file."""
+"""These are the field ids of the two columns of a position-delete file."""
 
-_COLUMNS_WITH_METRICS = 100  # Iceberg's own default.
+_COLUMNS_WITH_METRICS = 100  # This is Iceberg's own default.
 _VALUES_AT_A_TIME = 1 << 17
 _PARQUET = avro.sized(b"PARQUET")
 
 Measure = Callable[[Sequence[DataFile]], Sequence[tuple[int, int]]]
-"""Files' rows and sizes, from their footers."""
+"""Reads each file's rows and size from its footer."""
 
 
 class DeleteFile(msgspec.Struct, frozen=True, kw_only=True):
@@ -46,7 +46,7 @@ class DeleteFile(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def entry_schema(partition: Any) -> Any:
-    """The Avro schema that the pieces here follow."""
+    """Return the Avro schema of an entry. `EntryEncoder` joins its bytes in this order."""
 
     def metric(name: str, number: int, key: int, kind: str) -> Any:
         pair = avro.record(f"k{key}_v{key + 1}", avro.field("key", key, "int"), avro.field("value", key + 1, kind))
@@ -78,7 +78,7 @@ def entry_schema(partition: Any) -> Any:
 
 
 class EntryEncoder:
-    """Can be used from several threads."""
+    """Turns batches of files into entries. It is safe to use from several threads."""
 
     def __init__(
         self,
@@ -102,13 +102,14 @@ class EntryEncoder:
         rows_left_out: Sequence[int] | None = None,
         delete_files: Sequence[DeleteFile | None] | None = None,
     ) -> ManifestEntries:
-        """`rows_left_out` are those of each file that the copy at its URL lacks."""
+        """Encode the files at these URLs. `rows_left_out` counts for each file the rows that its copy lacks."""
         codes = batch.partition_codes.unique()
         numbers = pa.array([self._partitions.number_of(batch.partitions[c]) for c in codes.to_pylist()], pa.int32())
         numbers = numbers.take(pc.index_in(batch.partition_codes, codes))
         left_out = pa.repeat(0, len(batch)) if rows_left_out is None else pa.array(rows_left_out, pa.int64())
 
-        records, step = [], max(1024, _VALUES_AT_A_TIME // max(1, len(self._ids)))
+        records = []
+        step = max(1024, _VALUES_AT_A_TIME // max(1, len(self._ids)))
         for start in range(0, len(batch), step):
             part = slice(start, start + step)
             records.append(self._encode_data(batch.slice(part), urls[part], numbers[part], left_out[part]))
@@ -127,26 +128,26 @@ class EntryEncoder:
         nulls, lower, upper = {}, {}, {}
         has_vector = batch.vector_codes.is_valid()
         for path, number in self._ids.items():
-            counts, kind = statistics.nulls(path), self._types[path]
+            counts = statistics.nulls(path)
+            kind = self._types[path]
             # Under a deletion vector, a count may be of all rows or of the live ones. Zero holds either way.
             is_doubtful = pc.or_(pc.and_(has_vector, pc.greater(counts, 0)), pc.greater(counts, rows))
             nulls[number] = avro.longs(pc.if_else(is_doubtful, None, counts))
             if type_in_log(kind):
                 low = encode_bounds(kind, statistics.minimums(path), is_upper=False)
                 high = encode_bounds(kind, statistics.maximums(path), is_upper=True)
-                has_both = pc.and_(low.is_valid(), high.is_valid())  # Some engines take them only as a pair.
-                lower[number], upper[number] = pc.if_else(has_both, low, None), pc.if_else(has_both, high, None)
+                has_both = pc.and_(low.is_valid(), high.is_valid())  # Some engines take bounds only as a pair.
+                lower[number] = pc.if_else(has_both, low, None)
+                upper[number] = pc.if_else(has_both, high, None)
         values = {number: pc.if_else(counts.is_valid(), row_counts, None) for number, counts in nulls.items()}
 
         coded = numbers.dictionary_encode()
         distinct = coded.dictionary.to_pylist()
         for position, column in enumerate(self._partitions.columns):
-            # Without these, Trino returns the rows of the null partition for `p < x`.
+            # Without these counts, Trino returns the rows of the null partition for `p < x`.
             is_null = pa.array([self._partitions.values[n][position] is None for n in distinct]).take(coded.indices)
-            values[column.source_id], nulls[column.source_id] = (
-                row_counts,
-                pc.if_else(is_null, row_counts, avro.long(0)),
-            )
+            values[column.source_id] = row_counts
+            nulls[column.source_id] = pc.if_else(is_null, row_counts, avro.long(0))
         tails = avro.joined(
             _PARQUET,
             pa.array([self._partitions.encoded[number] for number in distinct], pa.binary()).take(coded.indices),
@@ -167,12 +168,14 @@ class EntryEncoder:
         is_unknown = pc.or_(rows.is_null(), sizes.is_null())
         if not is_unknown.true_count:
             return rows, sizes
-        measured = zip(*self._measure(batch.split(is_unknown)[1]), strict=True)
-        real_rows, real_sizes = (pc.replace_with_mask(rows, is_unknown, pa.array(m, pa.int64())) for m in measured)
-        return real_rows, pc.coalesce(sizes, real_sizes)
+        _, unknown_files = batch.split(is_unknown)
+        footer_rows, footer_sizes = zip(*self._measure(unknown_files), strict=True)
+        rows = pc.replace_with_mask(rows, is_unknown, pa.array(footer_rows, pa.int64()))
+        filled = pc.replace_with_mask(sizes, is_unknown, pa.array(footer_sizes, pa.int64()))
+        return rows, pc.coalesce(sizes, filled)
 
     def _encode_deletes(self, file: DataFile, url: str, partition: int, deletes: DeleteFile | None) -> Any:
-        """Its bounds tell an engine the one data file that it applies to."""
+        """Encode a delete file's entry. Its bounds tell an engine which data file it applies to."""
         if deletes is None:
             return None
         bounds = avro.optional(avro.array([avro.long(FILE_PATH_ID) + avro.sized(url.encode())]))

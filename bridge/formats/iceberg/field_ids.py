@@ -1,4 +1,4 @@
-"""The id of each field, by its path in the data files. The name mapping in the metadata is our only record of them."""
+"""Give each field an id, by its path in the data files. The metadata's name mapping is our only record of them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
@@ -7,24 +7,24 @@ from typing import Any
 from bridge.delta.schema import Field, FieldPath, Struct, lowered, members_of
 
 _FIRST_SPARE = 100_001
-"""Where Delta's column mapping will never get to. From here on are the parts of arrays and maps, and stray fields."""
-_LAST = 2**31 - 201  # Iceberg keeps the rest for itself.
+"""Delta's column mapping never gets this far. Ids from here on go to extra fields and parts of arrays and maps."""
+_LAST = 2**31 - 201  # Iceberg reserves the higher ids.
 
 
 class FieldIds:
-    """A path keeps its id for good, even once its column is dropped: readers fail on a field that is not mapped."""
+    """Keeps each path's id for good, even after its column is dropped: readers fail on a field that is not mapped."""
 
     def __init__(self, name_mapping: Sequence[Mapping[str, Any]] = ()) -> None:
         self.by_path: dict[FieldPath, int] = {}
-        """Paths are in lower case."""
-        self._spellings: dict[FieldPath, set[str]] = {}
+        """Gives the id of each path. Paths are in lower case."""
+        self._names: dict[FieldPath, set[str]] = {}
         self._taken: set[int] = set()
         self.renumbered = False
-        """Delta's own ids have overruled some of ours, as when column mapping is turned on."""
+        """Says whether Delta's own ids have overruled some of ours, as when column mapping is turned on."""
         self._load(name_mapping, ())
 
     def assign(self, fields: Sequence[Field], peek: Callable[[], Mapping[FieldPath, int | None]]) -> None:
-        """Give every field an id: Delta's, else ours so far, else that in the file which `peek` opens, else any."""
+        """Give every field an id: Delta's, else its present id, else its id in the file from `peek`, else any."""
         every_field = list(_walk(fields, (), is_part=False))
         of_delta = {lowered(path): field.id for path, field, _ in every_field if field.id is not None}
         numbers = set(of_delta.values())
@@ -46,10 +46,10 @@ class FieldIds:
                 self.by_path[path] = next(spare if is_part else usual)
         self._taken = set(self.by_path.values())
         for path, _, _ in every_field:
-            self._spellings.setdefault(lowered(path), set()).add(path[-1])
+            self._names.setdefault(lowered(path), set()).add(path[-1])
 
     def add_extra_fields(self, found: Mapping[FieldPath, int | None]) -> None:
-        """Fields that data files hold beside the table's, or spell another way, with the ids that they carry."""
+        """Map the fields that data files hold beyond the table's, or name in another case, with the ids they carry."""
         for path, number in sorted(found.items()):
             if lowered(path) not in self.by_path:
                 self._adopt(lowered(path), number)
@@ -57,23 +57,23 @@ class FieldIds:
         for path in sorted(found):
             if lowered(path) not in self.by_path:
                 self.by_path[lowered(path)] = next(spare)
-            self._spellings.setdefault(lowered(path), set()).add(path[-1])
+            self._names.setdefault(lowered(path), set()).add(path[-1])
 
     def name_mapping(self) -> list[dict[str, Any]]:
         members: dict[FieldPath, list[dict[str, Any]]] = {}
         for path in sorted(self.by_path, key=lambda path: (-len(path), self.by_path[path])):
-            entry = {"field-id": self.by_path[path], "names": sorted(self._spellings[path])}
+            mapped = {"field-id": self.by_path[path], "names": sorted(self._names[path])}
             if path in members:
-                entry["fields"] = members[path]
-            members.setdefault(path[:-1], []).append(entry)
+                mapped["fields"] = members[path]
+            members.setdefault(path[:-1], []).append(mapped)
         return members.get((), [])
 
-    def _load(self, entries: Sequence[Mapping[str, Any]], parent: FieldPath) -> None:
-        for entry in entries:
-            path = (*parent, entry["names"][0].lower())
-            self.by_path[path] = entry["field-id"]
-            self._spellings[path] = set(entry["names"])
-            self._load(entry.get("fields", ()), path)
+    def _load(self, mapping: Sequence[Mapping[str, Any]], parent: FieldPath) -> None:
+        for mapped in mapping:
+            path = (*parent, mapped["names"][0].lower())
+            self.by_path[path] = mapped["field-id"]
+            self._names[path] = set(mapped["names"])
+            self._load(mapped.get("fields", ()), path)
 
     def _adopt(self, path: FieldPath, number: int | None) -> None:
         if number is not None and 0 <= number <= _LAST and number not in self._taken:
@@ -88,7 +88,7 @@ class FieldIds:
 
 
 def _walk(fields: Sequence[Field], parent: FieldPath, *, is_part: bool) -> Iterator[tuple[FieldPath, Field, bool]]:
-    """In the order in which Delta numbers them, each with whether it is a part of an array or a map."""
+    """Yield fields in the order in which Delta numbers them, and tell whether each is part of an array or a map."""
     for field in fields:
         path = (*parent, field.physical)
         yield path, field, is_part

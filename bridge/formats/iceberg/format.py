@@ -1,4 +1,4 @@
-"""Iceberg as a `Format`. Each part is imported when it is needed, so a run with nothing new loads no pyarrow."""
+"""Implement `Format` for Iceberg. Parts are imported when needed, so a run with nothing new loads no pyarrow."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -23,7 +23,7 @@ _DENY_DELETES = Notice(
 
 
 class IcebergFormat(Format):
-    """All but the name of the latest metadata file and the number of data files is in the metadata itself."""
+    """Keeps only the latest metadata file's name and the number of data files in the state."""
 
     state_layout = StateLayout(
         key=f"{ICEBERG_FOLDER}.json",
@@ -52,7 +52,7 @@ class IcebergFormat(Format):
             from bridge.formats.iceberg.incremental import plan_incremental
 
             return plan_incremental(publication, update, before)
-        # An engine's DROP TABLE deletes it, and a catalog must not be pointed at nothing.
+        # An engine's DROP TABLE deletes the metadata, and a catalog must not be pointed at nothing.
         if not publication.output.stat(f"{METADATA}/{before.format_state['metadata_file']}"):
             raise NeedsSnapshot("the metadata was deleted by someone else")
         return Plan(publication=publication, update=update, published=before)

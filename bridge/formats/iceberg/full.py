@@ -1,15 +1,14 @@
-"""The plan that makes the metadata exact, whatever is there now. It keeps each segment that is right as it is."""
+"""Plan a full run, which makes the metadata exact whatever is there now. Manifests that are right are kept."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import partial
 
 import pyarrow.compute as pc
 
 from bridge.datafiles.copy.names import list_copies
 from bridge.datafiles.resolver import ServedFile
 from bridge.delta.actions import DataFile
-from bridge.delta.file_batch import ArrowArray, FileBatch
+from bridge.delta.file_batch import FileBatch
 from bridge.delta.update import Snapshot
 from bridge.formats.format import Plan
 from bridge.formats.iceberg.arrangement import (
@@ -30,7 +29,7 @@ from bridge.formats.iceberg.derived_files import DerivedFiles
 from bridge.formats.iceberg.entries import ManifestEntries
 from bridge.formats.iceberg.layout import COPIES, VERSION_HINT, metadata_file, number_of_metadata_file
 from bridge.formats.iceberg.manifest_list import read_manifest_list
-from bridge.formats.iceberg.manifests import DamagedMetadata, ManifestPair, read_entries
+from bridge.formats.iceberg.manifests import DamagedMetadata, ManifestPair
 from bridge.formats.iceberg.metadata import DELTA_VERSION, FINGERPRINT, Metadata, find_latest, list_metadata
 from bridge.formats.iceberg.revision import Revision, retained, table_uuid
 from bridge.formats.iceberg.table import IcebergTable
@@ -38,12 +37,14 @@ from bridge.formats.iceberg.url_ranges import UrlRanges
 from bridge.publication.plan import Step
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion, retire
-from bridge.storage.store import Store
 from bridge.threads import CORES, each, room_for_large_tables
 
 
 def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVersion | None) -> Plan:
-    store, numbers = publication.output, list_metadata(publication.output)
+    store = publication.output
+    numbers = list_metadata(store)
+    recorded = number_of_metadata_file(before.format_state["metadata_file"]) if before else None
+    highest = max([*numbers, recorded or 0])  # A name is never used twice, since engines cache files by it.
     latest = find_latest(store, numbers, past_foreign=publication.options.adopt)
     is_same_table = latest and latest.document["table-uuid"] == table_uuid(snapshot.configuration.id)
     previous = latest if is_same_table else None
@@ -51,59 +52,89 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
     revision = Revision(table, previous)
 
     with room_for_large_tables:
-        runs, served = _encode_plain_files(table, snapshot)
-        warnings = table.finish()
-        held, held_entries = _read_current(store, revision, previous)
-        derived_files = DerivedFiles(table, served, _sizes_of_delete_files(held_entries))
-        pending = [file for file in served if not derived_files.exist_for(file)]
-        runs.append(derived_files.encode(sorted(filter(derived_files.exist_for, served), key=lambda file: file.url)))
-        url_ranges = UrlRanges(runs, held_entries)
-        del held_entries
-
-    right = [number for number in range(len(held)) if number not in url_ranges.wrong_pairs]
-    if overlap([held[number] for number in right]) > MOST_OVERLAP:
-        right = []
-    kept = [held[number] for number in right]
-    recorded = number_of_metadata_file(before.format_state["metadata_file"]) if before else None
-    highest = max([*numbers, recorded or 0])  # A name is never used twice, since engines cache files by it.
-    same_files = url_ranges.pairs_have_same_files
-    if previous and _is_of_another_log(previous, snapshot, publication, same_files=same_files):
+        found = _Comparison(table, snapshot, revision, previous)
+    if found.damage:
+        revision.drop_snapshots(found.damage)
+    if previous and _is_of_another_log(previous, snapshot, publication, same_files=found.same_files):
         revision.drop_snapshots("they are from another log")
-    fault = _fault(snapshot, revision, previous, highest, same_files=same_files)
-    derived_steps = derived_files.steps()
-    drafts = [*url_ranges.drafts(right), *drafts_of_files(pending, derived_files)]
+    fault = _fault(snapshot, revision, previous, highest, same_files=found.same_files)
+
     steps: list[Step] = []
-    if fault or pending or (publication.allows_maintenance and (drafts or len(kept) < len(held))):
-        only_adds = len(kept) == len(held) and (bool(held) or not revision.snapshots)
-        kept, merged = merge_small(kept, lambda group: [read_entries(store, pair) for pair in group])
-        drafts += merged
+    could_be_better = bool(found.drafts) or len(found.kept) < len(found.held)
+    if fault or found.pending or (publication.allows_maintenance and could_be_better):
+        only_adds = len(found.kept) == len(found.held) and (bool(found.held) or not revision.snapshots)
+        kept, merged = merge_small(found.kept, table.read_entries)
+        drafts = [*found.drafts, *merged]
         steps = snapshot_steps(table, revision, latest, highest + 1, kept=kept, drafts=drafts, only_adds=only_adds)
     elif previous and publication.allows_maintenance:
         steps = _upkeep_steps(publication, revision, previous)
-    number = highest + 1 if steps else highest
-    steps += trimming_steps(store, number, before) if steps else []
+    number = highest
+    if steps:
+        number += 1
+        steps += trimming_steps(store, number, before)
     steps += hint_steps(store, store.read(VERSION_HINT), number, drift=not steps)
 
+    files_by_partition = found.files_by_partition()
+    unused_copies = list_copies(store, COPIES).keys() - found.derived_files.copies
     published = publication.record(
         snapshot,
         before,
-        format_state={"metadata_file": metadata_file(number), "files": url_ranges.files + len(pending)},
-        retired=retire(before.retired if before else {}, list_copies(store, COPIES).keys() - derived_files.copies),
+        format_state={"metadata_file": metadata_file(number), "files": sum(files_by_partition.values())},
+        retired=retire(before.retired if before else {}, unused_copies),
         has_misread_files=table.resolver.found_misread_files,
     )
     return Plan(
         publication=publication,
         update=snapshot,
-        steps=(*derived_steps, *steps),
+        steps=(*found.derived_files.steps(), *steps),
         published=published,
         wrong_partitions={"": fault} if fault else {},
-        warnings=(*warnings, *lost_snapshots(revision)),
-        files_by_partition=_files_by_partition(table, url_ranges.partition_numbers(), pending),
+        warnings=(*found.warnings, *lost_snapshots(revision)),
+        files_by_partition=files_by_partition,
     )
 
 
+class _Comparison:
+    """Compares the entries that a snapshot calls for with the entries that the current manifests hold."""
+
+    def __init__(self, table: IcebergTable, snapshot: Snapshot, revision: Revision, previous: Metadata | None) -> None:
+        self._partitions = table.partitions
+        runs, served = _encode_plain_files(table, snapshot)
+        self.warnings = table.finish()
+
+        self.held: list[ManifestPair] = []
+        self.damage: str | None = None
+        held_entries = []
+        if previous and revision.can_keep_manifests:
+            try:
+                pairs = read_manifest_list(table.publication.output, previous.snapshot)
+                self.held, held_entries = pairs, table.read_entries(pairs)
+            except DamagedMetadata as damage:
+                self.damage = str(damage)
+
+        self.derived_files = DerivedFiles(table, served, _sizes_of_delete_files(held_entries))
+        self.pending = [file for file in served if not self.derived_files.exist_for(file)]
+        """Lists the files whose entries must wait until their copy or their delete file is written."""
+        ready = sorted(filter(self.derived_files.exist_for, served), key=lambda file: file.url)
+        self._ranges = UrlRanges([*runs, self.derived_files.encode(ready)], held_entries)
+        self.same_files = self._ranges.pairs_have_same_files
+
+        right = [number for number in range(len(self.held)) if number not in self._ranges.wrong_pairs]
+        if overlap([self.held[number] for number in right]) > MOST_OVERLAP:
+            right = []
+        self.kept = [self.held[number] for number in right]
+        self.drafts = [*self._ranges.drafts(right), *drafts_of_files(self.pending, self.derived_files)]
+
+    def files_by_partition(self) -> dict[str, int]:
+        names = self._partitions.names
+        counts = Counter(names[self._partitions.number_of(file.source.partition_values)] for file in self.pending)
+        for row in pc.value_counts(self._ranges.partition_numbers()).to_pylist():
+            counts[names[row["values"]]] += row["counts"]
+        return dict(counts)
+
+
 def _encode_plain_files(table: IcebergTable, snapshot: Snapshot) -> tuple[list[ManifestEntries], list[ServedFile]]:
-    """Sorted runs of entries for the files that are served as they are, and what becomes of the others."""
+    """Return sorted runs of entries for the files that are served as they are, and how the other files are served."""
     encoded = []
     other_files: list[DataFile] = []
 
@@ -120,27 +151,13 @@ def _encode_plain_files(table: IcebergTable, snapshot: Snapshot) -> tuple[list[M
     return encoded, table.resolver.resolve(list({file.path: file for file in other_files}.values()))
 
 
-def _read_current(
-    store: Store, revision: Revision, previous: Metadata | None
-) -> tuple[list[ManifestPair], list[ManifestEntries]]:
-    """The current snapshot's segments and their entries, if any could be kept."""
-    if not (previous and revision.can_keep_manifests):
-        return [], []
-    try:
-        pairs = read_manifest_list(store, previous.snapshot)
-        return pairs, each(partial(read_entries, store), pairs, min(store.workers, 4 * CORES))
-    except DamagedMetadata as damage:
-        revision.drop_snapshots(str(damage))
-        return [], []
-
-
 def _sizes_of_delete_files(pairs: Sequence[ManifestEntries]) -> dict[str, int]:
     records = [record for entries in pairs for record in entries["deletes"].drop_null().to_pylist()]
     return {record["url"].decode(): record["size"] for record in records}
 
 
 def _is_of_another_log(previous: Metadata, snapshot: Snapshot, publication: Publication, *, same_files: bool) -> bool:
-    """As after a restore from a backup. Its tags would then name versions that the table does not have."""
+    """Tell whether the metadata is from another history, as after a restore. Its tags would name wrong versions."""
     summary, position = previous.snapshot["summary"], snapshot.position
     if int(summary[DELTA_VERSION]) == position.version:
         return summary[FINGERPRINT] != position.fingerprint and not same_files
@@ -150,7 +167,7 @@ def _is_of_another_log(previous: Metadata, snapshot: Snapshot, publication: Publ
 def _fault(
     snapshot: Snapshot, revision: Revision, previous: Metadata | None, highest: int, *, same_files: bool
 ) -> str | None:
-    """What a query would get wrong now. Bounds that differ, as after a column was dropped, are no fault."""
+    """Say what a query would get wrong now. Bounds that differ, as after a column was dropped, are not a fault."""
     if previous is None:
         return "The Iceberg metadata is missing, or is another table's."
     if previous.number != highest:
@@ -166,18 +183,10 @@ def _fault(
 
 
 def _upkeep_steps(publication: Publication, revision: Revision, previous: Metadata) -> list[Step]:
-    """The same snapshot again, if older ones are due to expire or the name mapping has grown."""
+    """Plan to publish the same snapshot again, if older snapshots are due to expire or the name mapping has grown."""
     now = time_after(previous)
     snapshots = retained(revision.snapshots, publication.options.retention, now)
     if len(snapshots) == len(revision.snapshots) and not revision.has_new_properties():
         return []
     document = revision.document(snapshots, previous.document["last-sequence-number"], now)
     return [metadata_step(publication.output, previous.number + 1, lambda runner: document)]
-
-
-def _files_by_partition(table: IcebergTable, numbers: ArrowArray, pending: Sequence[ServedFile]) -> dict[str, int]:
-    partitions = table.partitions
-    counts = Counter(partitions.names[partitions.number_of(file.source.partition_values)] for file in pending)
-    for row in pc.value_counts(numbers).to_pylist():
-        counts[partitions.names[row["values"]]] += row["counts"]
-    return dict(counts)

@@ -1,4 +1,4 @@
-"""Snapshots that are due to expire, and our files that no snapshot names."""
+"""Find the snapshots that are due to expire, and our files that no snapshot uses."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -40,7 +40,8 @@ def plan_expiry(publication: Publication, before: PublishedVersion) -> Plan | No
     latest = find_latest(store, list_metadata(store), past_foreign=False)
     if latest is None or metadata_file(latest.number) != before.format_state["metadata_file"]:
         return None
-    now, number = time_after(latest), latest.number + 1
+    now = time_after(latest)
+    number = latest.number + 1
     snapshots = retained(latest.document["snapshots"], publication.options.retention, now)
     if len(snapshots) == len(latest.document["snapshots"]):
         return None
@@ -59,7 +60,7 @@ def plan_expiry(publication: Publication, before: PublishedVersion) -> Plan | No
 
 
 def find_garbage(publication: Publication, published: PublishedVersion | None) -> Garbage:
-    """A snapshot has stayed for the whole retention by the time it expires, so its files can go at once."""
+    """Find the files that no snapshot uses. They can go at once, since a snapshot expires only after `retain`."""
     store, now = publication.output, time.time()
     numbers = list_metadata(store)
     served = _served_metadata(store, numbers, published)
@@ -68,7 +69,7 @@ def find_garbage(publication: Publication, published: PublishedVersion | None) -
     has_derived_files = bool(copies) or any(map(DELETE_FILE.fullmatch, ours))
     if numbers and not served:
         return Garbage(files={}, waiting={})  # We cannot tell what is in use.
-    names = _Names(store, has_derived_files)
+    names = _UsedFiles(store, has_derived_files)
     try:
         current = names.of([metadata.snapshot for metadata in served[:1]], must_be_intact=True)
     except DamagedMetadata:
@@ -89,22 +90,20 @@ def find_garbage(publication: Publication, published: PublishedVersion | None) -
 def own_files(store: Store) -> list[str]:
     numbers = list_metadata(store)
     are_ours = each(partial(is_ours, store), numbers, store.workers)
-    metadata = [entry.key for entry, is_own in zip(numbers.values(), are_ours, strict=True) if is_own]
+    metadata = [info.key for info, is_own in zip(numbers.values(), are_ours, strict=True) if is_own]
     hint = filter(store.stat, [VERSION_HINT])
     return [*hint, *metadata, *_manifests_and_delete_files(store), *list_copies(store, COPIES)]
 
 
 def _manifests_and_delete_files(store: Store) -> dict[str, int]:
-    entries = store.walk(ICEBERG_FOLDER)
-    return {
-        one.key: one.size for one in entries if MANIFEST_OR_LIST.fullmatch(one.key) or DELETE_FILE.fullmatch(one.key)
-    }
+    sizes = {info.key: info.size for info in store.walk(ICEBERG_FOLDER)}
+    return {key: size for key, size in sizes.items() if MANIFEST_OR_LIST.fullmatch(key) or DELETE_FILE.fullmatch(key)}
 
 
 def _served_metadata(
     store: Store, numbers: Mapping[int, FileInfo], published: PublishedVersion | None
 ) -> list[Metadata]:
-    """The latest, and then any earlier one that the hint or a catalog still points at."""
+    """Return the latest metadata, and then any earlier metadata that the hint or a catalog still points at."""
     latest = find_latest(store, numbers, past_foreign=False)
     if latest is None:
         return []
@@ -116,15 +115,15 @@ def _served_metadata(
     return [latest, *filter(None, earlier)]
 
 
-class _Names:
-    """The keys of our files that snapshots name. Each list and each manifest is read once."""
+class _UsedFiles:
+    """Finds the keys of our files that snapshots use. It reads each manifest list and each manifest once."""
 
     def __init__(self, store: Store, with_derived_files: bool) -> None:
         self._store, self._with_derived_files = store, with_derived_files
         self._seen: set[str] = set()
 
     def of(self, snapshots: Iterable[Json], *, must_be_intact: bool = False) -> set[str]:
-        """Without those that an earlier call has returned."""
+        """Return the keys that these snapshots use, skipping the manifests that an earlier call has seen."""
 
         def tolerantly(read: Callable[[Any], list[Any]], source: Any) -> list[Any]:
             try:

@@ -1,4 +1,4 @@
-"""The plan that costs what the new commits changed."""
+"""Plan an incremental run, which costs only what the new commits changed."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -14,27 +14,26 @@ from bridge.formats.format import Plan
 from bridge.formats.iceberg.arrangement import MOST_OVERLAP, drafts_of_entries, drafts_of_files, merge_small, overlap
 from bridge.formats.iceberg.commit import hint_steps, lost_snapshots, snapshot_steps, trimming_steps
 from bridge.formats.iceberg.derived_files import DerivedFiles
-from bridge.formats.iceberg.entries import ManifestEntries, urls_of
+from bridge.formats.iceberg.entries import urls_of
 from bridge.formats.iceberg.layout import COPIES, VERSION_HINT, delete_file_key, metadata_file, number_of_metadata_file
 from bridge.formats.iceberg.manifest_list import read_manifest_list
-from bridge.formats.iceberg.manifests import DamagedMetadata, Draft, ManifestPair, read_entries
+from bridge.formats.iceberg.manifests import DamagedMetadata, Draft, ManifestPair
 from bridge.formats.iceberg.metadata import FINGERPRINT, ForeignMetadata, Metadata, read_metadata
 from bridge.formats.iceberg.revision import Revision
 from bridge.formats.iceberg.table import IcebergTable
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion, retire
-from bridge.threads import each
 
 
 class _Search(Struct, frozen=True, kw_only=True):
-    """For the entry of a file that the commits remove or replace."""
+    """Describes a search for the entry of a file that the commits remove or replace."""
 
     file: DataFile
     is_removed: bool
-    """If not, it was added, and takes the place of any earlier file with its path."""
+    """If this is false, the file was added, and takes the place of any earlier file with its path."""
     is_copy: bool
     start: str
-    """The entry's URL, or that of a copy up to the hash of its deletion vector."""
+    """Gives the entry's URL. For a copy, it gives the URL up to the hash of the deletion vector."""
 
 
 def plan_incremental(publication: Publication, changes: Changes, before: PublishedVersion) -> Plan:
@@ -46,15 +45,16 @@ def plan_incremental(publication: Publication, changes: Changes, before: Publish
 
 def _plan(publication: Publication, changes: Changes, before: PublishedVersion) -> Plan:
     store = publication.output
-    previous, hint = _read_base(publication, before), store.read(VERSION_HINT)
+    previous = _read_base(publication, before)
+    hint = store.read(VERSION_HINT)
     if hint is None or hint.data != str(previous.number).encode():
         raise DamagedMetadata("version-hint.text was changed or deleted by someone else")
     if changes.configuration.id != changes.base_configuration.id:
         raise NeedsSnapshot("the table was replaced")
     table = IcebergTable(publication, changes, previous)
     revision = Revision(table, previous)
-    judges_each_file = table.readers.needs_every_footer or publication.opens_every_footer
-    if not revision.can_keep_manifests or (revision.is_redefined() and judges_each_file):
+    checks_every_footer = table.readers.needs_every_footer or publication.opens_every_footer
+    if not revision.can_keep_manifests or (revision.is_redefined() and checks_every_footer):
         raise NeedsSnapshot("the partitioning, the column mapping or a column's type changed")
     pairs = read_manifest_list(store, previous.snapshot)
     if overlap(pairs) > MOST_OVERLAP:
@@ -64,7 +64,7 @@ def _plan(publication: Publication, changes: Changes, before: PublishedVersion) 
     warnings = table.finish()
     derived_files = DerivedFiles(table, served, {})
     untouched, thinned, dropped_urls = _take_out(table, changes, pairs)
-    kept, merged = merge_small(untouched, lambda group: _read(table, group))
+    kept, merged = merge_small(untouched, table.read_entries)
     drafts = [*thinned, *merged, *drafts_of_files(served, derived_files)]
 
     number = previous.number + 1
@@ -96,20 +96,16 @@ def _read_base(publication: Publication, before: PublishedVersion) -> Metadata:
     return metadata
 
 
-def _read(table: IcebergTable, pairs: Sequence[ManifestPair]) -> list[ManifestEntries]:
-    store = table.publication.output
-    return each(lambda pair: read_entries(store, pair), pairs, store.workers)
-
-
 def _take_out(
     table: IcebergTable, changes: Changes, pairs: Sequence[ManifestPair]
 ) -> tuple[list[ManifestPair], list[Draft], list[str]]:
-    """The segments that lose no entry, what is left of the others, and the URLs that they lose."""
+    """Return the pairs that lose no entry, drafts of what is left of the other pairs, and the URLs that go."""
     searches = _searches_by_pair(table, changes, pairs)
     untouched = [pair for position, pair in enumerate(pairs) if position not in searches]
     drafts, dropped_urls, found = [], [], set()
-    for position, entries in zip(searches, _read(table, [pairs[position] for position in searches]), strict=True):
-        urls, rows = urls_of(entries).chunk(0), set()
+    for position, entries in zip(searches, table.read_entries([pairs[position] for position in searches]), strict=True):
+        urls = urls_of(entries).chunk(0)
+        rows = set()
         for search in searches[position]:
             row = bisect_left(urls, search.start.encode(), key=lambda url: url.as_py())
             if row < len(urls) and _is_entry_of(search, entries["data"][row].as_py(), entries["deletes"][row].as_py()):
@@ -156,7 +152,7 @@ def _searches_by_pair(table: IcebergTable, changes: Changes, pairs: Sequence[Man
 
 
 def _is_entry_of(search: _Search, data: dict[str, bytes], deletes: dict[str, bytes] | None) -> bool:
-    """A `remove` takes a file only if its deletion vector matches too."""
+    """Tell whether an entry is the one searched for. A `remove` must match the deletion vector too."""
     url, file = data["url"].decode(), search.file
     if search.is_copy:
         return url.startswith(search.start) and (not search.is_removed or Origin.of_copy(url) == Origin.of_file(file))

@@ -1,4 +1,4 @@
-"""Where an Iceberg table's files lie, below the output. A file with any other name is not ours."""
+"""Name an Iceberg table's files, below the output. A file with any other name is not ours."""
 
 import re
 
@@ -42,6 +42,6 @@ def manifest_name(snapshot_id: int, number: int, *, of_deletes: bool) -> str:
 
 
 def delete_file_key(url: str, file: DataFile) -> str:
-    """A delete file holds the URL of its data file, so that is part of its name."""
+    """Name a delete file. It holds the URL of its data file, so the name depends on that URL."""
     origin = Origin.of(url, file.deletion_vector_id)
     return f"{DELETES}/{origin.path}-{origin.deletion_vector}.parquet"

@@ -1,4 +1,4 @@
-"""A snapshot's list of manifests. Its header holds our own record of the segments."""
+"""Write and read a snapshot's manifest list. Its header holds our own index of the manifest pairs."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from bridge.formats.iceberg.values import as_bound
 from bridge.storage.store import Store
 
 LIST_CHECKSUM = "delta-bridge.list-checksum"
-"""In a snapshot's summary."""
+"""This key lies in a snapshot's summary."""
 _PAIRS = "delta-bridge.segments"
 
 _SUMMARY = avro.record(
@@ -87,15 +87,8 @@ def _summaries(ranges: Ranges, columns: Sequence[PartitionColumn]) -> bytes:
 
 # These rows are a stored format. A later release may add to their ends.
 _FILE_KEYS = (
-    "name",
-    "length",
-    "checksum",
-    "added_files",
-    "added_rows",
-    "existing_files",
-    "existing_rows",
-    "total_size",
-)
+    "name", "length", "checksum", "added_files", "added_rows", "existing_files", "existing_rows", "total_size",
+)  # fmt: skip
 _PAIR_KEYS = ("first", "last", "snapshot_id", "sequence", "min_sequence", "ranges")
 
 

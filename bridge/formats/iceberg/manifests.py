@@ -1,7 +1,7 @@
-"""Manifests, written and read back. A *segment* is one manifest of data files, with one of their delete files if any.
+"""Write manifests, and read them back.
 
-Its entries are sorted by URL, so its first and last say whether it can hold a file. A manifest's header says where
-each entry's pieces end, so that we can take it apart without decoding it.
+A manifest's entries are sorted by URL, so the first and the last URL say whether it can hold a file. An index in its
+header says where the pieces of each entry end, so that we can take the manifest apart without decoding it.
 """
 
 import base64
@@ -25,13 +25,13 @@ from bridge.storage.store import ABSENT, Store
 _INDEX = "delta-bridge.entries"
 _INDEX_COLUMNS = 6
 _INDEX_VERSION_KEY, _INDEX_VERSION = "delta-bridge.index-version", 1
-"""The version of our index in the header of a manifest or a manifest list. A file that gives none has version 1."""
+"""The index in the header of a manifest or a manifest list has this version. A file that gives none has 1."""
 VERSIONS = {"format-version": "2", _INDEX_VERSION_KEY: str(_INDEX_VERSION)}
 _EXISTING, _ADDED = avro.long(0), avro.long(1)
 
 
 class DamagedMetadata(Exception):
-    """One of our files is not as we wrote it. The message says which."""
+    """One of our files is not as we wrote it. The message says which file."""
 
 
 class ManifestFile(Struct, frozen=True, kw_only=True):
@@ -43,7 +43,7 @@ class ManifestFile(Struct, frozen=True, kw_only=True):
     existing_files: int
     existing_rows: int
     total_size: int
-    """Of the files that it lists."""
+    """Adds up the sizes of the files that the manifest lists."""
 
     @property
     def files(self) -> int:
@@ -55,6 +55,8 @@ class ManifestFile(Struct, frozen=True, kw_only=True):
 
 
 class ManifestPair(Struct, frozen=True, kw_only=True):
+    """Joins a manifest of data files with the manifest of their delete files, if they have any."""
+
     data: ManifestFile
     deletes: ManifestFile | None
     first: str
@@ -70,17 +72,17 @@ class ManifestPair(Struct, frozen=True, kw_only=True):
 
 
 class Draft(Struct, frozen=True, kw_only=True):
-    """A segment that a plan will write."""
+    """Describes a manifest pair that a plan will write."""
 
     files: int
     entries: Callable[[], ManifestEntries]
-    """Sorted by URL. Called once the copies and delete files exist."""
+    """Returns the entries, sorted by URL. It is called once the copies and the delete files exist."""
     sources: Sequence[ManifestPair] = ()
-    """Those that its entries come from, if they are not new."""
+    """Lists the pairs that the entries come from, if they are not new."""
 
 
 class ManifestWriter:
-    """For one snapshot. Can be used from several threads."""
+    """Writes the manifests of one snapshot. It is safe to use from several threads."""
 
     def __init__(
         self,
@@ -123,9 +125,11 @@ class ManifestWriter:
         )
 
     def _write(self, number: int, records: ArrowArray, positions: ArrowArray, of_deletes: bool) -> ManifestFile:
-        """A file that is gone gets no entry of the status DELETED, or an engine's expiry might delete it."""
+        """Write one manifest. A removed file gets no DELETED entry, or an engine's expiry might delete the file."""
         heads, urls, tails, rows, sizes = records.flatten()
-        urls, tails, is_new = urls.cast(pa.binary()), tails.cast(pa.binary()), heads.is_null()
+        urls = urls.cast(pa.binary())
+        tails = tails.cast(pa.binary())
+        is_new = heads.is_null()
         origin = b"".join(avro.optional(avro.long(n)) for n in (self._snapshot_id, self._sequence, self._sequence))
         new_heads = avro.joined(_ADDED + origin + avro.long(of_deletes), avro.longs(pc.binary_length(urls)))
         heads = pc.coalesce(pc.binary_replace_slice(heads, 0, 1, _EXISTING), new_heads)
@@ -172,7 +176,7 @@ def read_checked(store: Store, name: str, checksum: int) -> avro.Container:
 
 
 def pack(data: Any) -> str:
-    """Some readers take every value in a file's header for text."""
+    """Compress data into text, because some readers take every value in a file's header for text."""
     return base64.b64encode(isal_zlib.compress(data, 1)).decode()
 
 
@@ -181,8 +185,9 @@ def unpack(text: str) -> bytes:
 
 
 def _read_manifest(store: Store, file: ManifestFile) -> tuple[ArrowArray, ArrowArray]:
-    """Its records, and the position of each one's data file in the segment."""
-    container, count = read_checked(store, file.name, file.checksum), file.files
+    """Return a manifest's records, and the position of each record's data file in the manifest pair."""
+    container = read_checked(store, file.name, file.checksum)
+    count = file.files
     packed = pa.py_buffer(unpack(container.properties[_INDEX]))
     index = pa.Array.from_buffers(pa.int64(), _INDEX_COLUMNS * count, [None, packed])
     head_lengths, url_lengths, tail_lengths, rows, sizes, positions = (

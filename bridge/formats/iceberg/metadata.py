@@ -1,4 +1,4 @@
-"""The metadata files. Each is written once, and says its own name and checksum, so that we can tell it for ours."""
+"""Write and read metadata files. Each is written once, and holds its own name and checksum to show that it is ours."""
 
 import json
 import re
@@ -16,7 +16,7 @@ Json = Mapping[str, Any]
 
 NAME_MAPPING = "schema.name-mapping.default"
 ENGINES = "delta-bridge.engines"
-# In a snapshot's summary.
+# These keys lie in a snapshot's summary.
 DELTA_VERSION = "delta-bridge.version"
 FINGERPRINT = "delta-bridge.fingerprint"
 SPEC_ID = "delta-bridge.spec-id"
@@ -28,7 +28,7 @@ _NO_CHECKSUM = "00000000"
 
 
 class ForeignMetadata(Refused):
-    """A writer that opens the table by its path has committed to it."""
+    """A writer that opens the Iceberg table by its path has committed to it."""
 
     code = "foreign_commit"
 
@@ -39,7 +39,7 @@ class Metadata(Struct, frozen=True, kw_only=True):
 
     @property
     def snapshot(self) -> Json:
-        """The current one."""
+        """Return the current snapshot."""
         return self.document["snapshots"][-1]  # type: ignore[no-any-return]
 
     @property
@@ -54,7 +54,7 @@ def encode_metadata(number: int, document: Json) -> bytes:
 
 
 def read_metadata(store: Store, number: int) -> Metadata | None:
-    """None if it is absent or damaged."""
+    """Read the metadata file with this number. Returns None if it is absent or damaged."""
     name = metadata_file(number)
     blob = store.read(f"{METADATA}/{name}")
     try:
@@ -75,21 +75,21 @@ def read_metadata(store: Store, number: int) -> Metadata | None:
 
 
 def is_ours(store: Store, number: int) -> bool:
-    """Whether we wrote the file that has this number, judged without parsing it."""
+    """Tell whether we wrote the metadata file with this number, without parsing it."""
     name = metadata_file(number)
     blob = store.read(f"{METADATA}/{name}")
     return blob is not None and f'"{_OWN_NAME}":"{name}"'.encode() in blob.data
 
 
 def list_metadata(store: Store) -> dict[int, FileInfo]:
-    """By number, in order."""
-    entries = store.files(METADATA, after="v", before="w")
-    numbered = {number_of_metadata_file(entry.key.rpartition("/")[2]) or 0: entry for entry in entries}
+    """Return the metadata files by number, lowest first."""
+    listed = store.files(METADATA, after="v", before="w")
+    numbered = {number_of_metadata_file(info.key.rpartition("/")[2]) or 0: info for info in listed}
     return {number: numbered[number] for number in sorted(numbered) if number}
 
 
 def find_latest(store: Store, numbers: Mapping[int, FileInfo], *, past_foreign: bool) -> Metadata | None:
-    """The newest that is ours and whole."""
+    """Return the newest metadata that is ours and is intact."""
     for number in reversed(list(numbers)):
         try:
             metadata = read_metadata(store, number)

@@ -1,4 +1,4 @@
-"""Delta's partitions as Iceberg's identity partitions."""
+"""Turn Delta's partitions into Iceberg's identity partitions."""
 
 import re
 import struct
@@ -17,18 +17,18 @@ from bridge.formats.iceberg.values import Value, as_avro, avro_type, parse_value
 
 Partition = tuple[Value | None, ...]
 Ranges = list[list[Any]]
-"""For each partition column: whether any value is null, and the lowest and the highest of the others."""
+"""Gives for each partition column whether any value is null, and the lowest and the highest other value."""
 
 
 class PartitionColumn(Struct, frozen=True, kw_only=True):
     field: Field
     source_id: int
     type: str
-    """Iceberg's."""
+    """Names the column's Iceberg type."""
 
 
 class Partitions:
-    """Numbers the partitions that a plan meets, from any thread."""
+    """Numbers the partitions that a plan meets. It is safe to use from several threads."""
 
     def __init__(self, columns: Sequence[PartitionColumn], folders: PartitionFolders) -> None:
         self.columns = columns
@@ -37,12 +37,12 @@ class Partitions:
         self._mutex = threading.Lock()
         self.values: list[Partition] = []
         self.encoded: list[bytes] = []
-        """Each as a manifest holds it."""
+        """Holds each partition as a manifest encodes it."""
         self.names: list[str] = []
-        """For people."""
+        """Names each partition in messages."""
 
     def number_of(self, partition_values: PartitionValues) -> int:
-        """Refuses a value that is none of its column's type."""
+        """Return a partition's number. Refuses a value that does not have its column's type."""
         texts = tuple(partition_values.get(column.field.physical.lower()) for column in self.columns)
         with self._mutex:
             if texts not in self._numbers:
@@ -54,7 +54,7 @@ class Partitions:
             return self._numbers[texts]
 
     def ranges(self, numbers: Iterable[int], others: Iterable[Ranges | None]) -> Ranges | None:
-        """Those that cover these partitions and these other ranges. None, which rules nothing out, if in doubt."""
+        """Return ranges that cover these partitions and the other ranges, or None, which rules nothing out."""
         partitions = [self.values[number] for number in numbers]
         known = []
         for other in others:

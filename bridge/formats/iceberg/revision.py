@@ -1,4 +1,4 @@
-"""The next metadata file: what it takes over from the last, and which snapshots it keeps."""
+"""Build the next metadata file: decide what it takes over from the last one, and which snapshots it keeps."""
 
 import json
 import uuid
@@ -26,10 +26,10 @@ def table_uuid(delta_table_id: str) -> str:
 
 
 class Revision:
-    """In a metadata file of ours, the current schema and the current snapshot are the last of their lists."""
+    """Describes the next metadata file. The current schema and the current snapshot come last in their lists."""
 
     def __init__(self, table: IcebergTable, previous: Metadata | None) -> None:
-        """`previous` is of the same Delta table."""
+        """Start from `previous`, which must belong to the same Delta table."""
         self._table = table
         self._old: Json = previous.document if previous else {}
         self.location = table.publication.url(table.publication.options.output.child(ICEBERG_FOLDER))
@@ -43,19 +43,19 @@ class Revision:
         self.spec = self._choose_spec()
 
         self.snapshots: list[Json] = list(self._old.get("snapshots", ()))
-        """The earlier ones that can stay."""
+        """Lists the earlier snapshots that can stay."""
         self.why_snapshots_go: str | None = None
         self._drop_misleading_snapshots()
         self.can_keep_manifests = bool(previous and self.snapshots) and self._has_same_entries()
 
     def drop_snapshots(self, why: str, count: int | None = None) -> None:
-        """The oldest `count`, or all. A gap would send a query for a time within it to the snapshot before."""
+        """Drop the oldest `count` snapshots, or all. Never leave a gap: a time in it would get an older snapshot."""
         if self.snapshots[:count]:
             self.why_snapshots_go = why
             del self.snapshots[:count]
 
     def is_redefined(self) -> bool:
-        """Whether queries would see another table than through the previous file, apart from its rows."""
+        """Tell whether queries would see another table than through the previous file, apart from its rows."""
         now = (self.schema["schema-id"], self.spec["spec-id"], self.location)
         before = tuple(map(self._old.get, ("current-schema-id", "default-spec-id", "location")))
         return now != before or self.why_snapshots_go is not None
@@ -64,7 +64,7 @@ class Revision:
         return self._properties() != self._old.get("properties")
 
     def document(self, snapshots: Sequence[Json], sequence: int, now: int) -> Json:
-        """The last of the snapshots is the current one."""
+        """Return the metadata as JSON values. The last of the snapshots is the current one."""
         names = {field["id"]: field["name"] for field in self.schema["fields"]}
         specs = [
             {**spec, "fields": [{**field, "name": names.get(field["source-id"])} for field in spec["fields"]]}
@@ -137,20 +137,21 @@ class Revision:
                 break
 
     def _has_same_entries(self) -> bool:
-        """Whether a file that was listed has the same partition and the same kinds of bounds now."""
-        old_types, types = types_by_id(self._old["schemas"][-1]["fields"]), types_by_id(self._table.fields)
+        """Tell whether a file that was listed before still has the same partition and the same kinds of bounds."""
+        old_types = types_by_id(self._old["schemas"][-1]["fields"])
+        types = types_by_id(self._table.fields)
         same_types = all(types.get(number, kind) == kind for number, kind in old_types.items())
         return same_types and self._old["default-spec-id"] == self.spec["spec-id"]
 
 
 def retained(snapshots: Sequence[Json], retention: float, now: int) -> list[Json]:
-    """A snapshot's age counts from when the next one replaced it, since queries use it until then."""
+    """Return the snapshots to keep. Age counts from when a snapshot was replaced, as queries use it till then."""
     cutoff = now - 1000 * retention
     return [*(old for old, new in pairwise(snapshots) if new["timestamp-ms"] >= cutoff), snapshots[-1]]
 
 
 def with_snapshots(document: Json, snapshots: Sequence[Json], now: int) -> Json:
-    """With these snapshots and their tags, and just the schemas and partition specs that they need."""
+    """Return the metadata with these snapshots and their tags, and only the schemas and specs that they need."""
     current = snapshots[-1]["snapshot-id"]
     tags: dict[str, Any] = {}
     for snapshot in snapshots:

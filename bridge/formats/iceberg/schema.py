@@ -1,4 +1,4 @@
-"""Delta's columns as an Iceberg schema, and whether one schema may follow another."""
+"""Turn Delta's columns into an Iceberg schema, and decide whether one schema may follow another."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from bridge.delta.schema import Array, DataType, Field, FieldPath, Struct, decimal_size, members_of
 
 IcebergFields = Sequence[Mapping[str, Any]]
-"""A struct's, as the metadata's JSON has them."""
+"""These are a struct's fields, as the metadata's JSON has them."""
 
 _TYPES = {
     "byte": "int", "short": "int", "integer": "int", "timestamp": "timestamptz", "timestamp_ntz": "timestamp",
@@ -16,7 +16,7 @@ _TYPES = {
 def iceberg_fields(
     fields: Sequence[Field], ids: Mapping[FieldPath, int], *, zoneless: bool, parent: FieldPath = ()
 ) -> list[dict[str, Any]]:
-    """All are optional: a required one would make an engine fail on a file that lacks it."""
+    """Convert the fields. All are optional, since an engine fails on a file that lacks a required field."""
 
     def type_of(kind: DataType, path: FieldPath) -> Any:
         if isinstance(kind, str):
@@ -39,12 +39,12 @@ def iceberg_fields(
 
 
 def types_by_id(fields: IcebergFields) -> dict[int, str]:
-    """A nested type is just `struct`, `list` or `map`."""
+    """Return each field's type by its id. A nested type is just `struct`, `list` or `map`."""
     return {number: kind for _, number, kind in _flattened(fields, ())}
 
 
 def misleads(old: IcebergFields, new: IcebergFields) -> bool:
-    """Whether a snapshot of the old schema could give wrong rows once the new one is current.
+    """Tell whether a snapshot of the old schema could give wrong rows once the new schema is current.
 
     Iceberg's library chooses an old snapshot's files by the current schema's names and types.
     """

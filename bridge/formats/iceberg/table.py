@@ -1,7 +1,8 @@
-"""The Iceberg table that an update calls for: its ids, its schema, and the way from Delta's files to its entries."""
+"""Work out the Iceberg table that an update calls for: its field ids, its schema and its partitions."""
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -20,9 +21,10 @@ from bridge.engines.iceberg_profiles import ANY_PATH, ICEBERG_ENGINES, SPECIFICA
 from bridge.engines.partitions import PartitionFolders
 from bridge.engines.profiles import Engine
 from bridge.errors import LogError, Notice, StorageError
-from bridge.formats.iceberg.entries import EntryEncoder
+from bridge.formats.iceberg.entries import EntryEncoder, ManifestEntries
 from bridge.formats.iceberg.field_ids import FieldIds
 from bridge.formats.iceberg.layout import COPIES
+from bridge.formats.iceberg.manifests import ManifestPair, read_entries
 from bridge.formats.iceberg.metadata import NAME_MAPPING, Metadata
 from bridge.formats.iceberg.partitions import PartitionColumn, Partitions
 from bridge.formats.iceberg.schema import iceberg_fields, types_by_id
@@ -33,7 +35,7 @@ _INTEGERS = ("byte", "short", "integer", "long")
 
 
 class IcebergTable:
-    """`previous` is the latest metadata of the same Delta table. Refuses whatever the configuration rules out."""
+    """Builds on `previous`, the latest metadata of the same Delta table. Refuses columns that an engine cannot read."""
 
     def __init__(self, publication: Publication, update: TableUpdate, previous: Metadata | None) -> None:
         options, configuration = publication.options, update.configuration
@@ -50,7 +52,7 @@ class IcebergTable:
         self.fields = iceberg_fields(served.fields, ids, zoneless=zoneless)
         types = types_by_id(self.fields)
 
-        # Only their partition's number tells files apart, so the folder of each is the same.
+        # Iceberg has no partition folders, so skipping every partition column puts all copies in one folder.
         folders = PartitionFolders(configuration, [field.name.lower() for field in configuration.partition_fields])
         sources = {field: ids[lowered((field.physical,))] for field in served.partition_fields}
         columns = [PartitionColumn(field=field, source_id=n, type=types[n]) for field, n in sources.items()]
@@ -73,16 +75,20 @@ class IcebergTable:
             apply_deletion_vectors=all(engine.applies_delete_files for engine in self.engines),
         )
         self.resolver = FileResolver(publication, update, self.readers)
-        self.encoder = EntryEncoder(schema.fields, ids, types, self.partitions, self._measure)
+        self.encoder = EntryEncoder(schema.fields, ids, types, self.partitions, partial(_measure, publication))
 
     def finish(self) -> list[Notice]:
-        """Once every file has been through the rewriter."""
+        """Return the warnings, and map any extra fields. Call this after every file has been through the resolver."""
         warnings = self.resolver.finish()
         self.ids.add_extra_fields(self.resolver.extra_fields)
         return warnings
 
+    def read_entries(self, pairs: Sequence[ManifestPair]) -> list[ManifestEntries]:
+        store = self.publication.output
+        return each(partial(read_entries, store), pairs, store.workers)
+
     def _peek(self) -> Mapping[FieldPath, int | None]:
-        """The ids that one file carries, the newest if we can tell. A fault in it is left for the sample to find."""
+        """Return the field ids in one data file, the newest if we can tell. The sample reports any fault in it."""
         file = next(reversed(self.update.replay.added.values()), None)
         if file is None and isinstance(self.update, Snapshot):
             batches = (batch for stream in replace(self.update, has_statistics=False).streams() for batch in stream)
@@ -98,14 +104,14 @@ class IcebergTable:
                 raise
             return {}
 
-    def _measure(self, files: Sequence[DataFile]) -> list[tuple[int, int]]:
-        options = self.publication.options
 
-        def measure(file: DataFile) -> tuple[int, int]:
-            with open_data_file(resolve_path(file.path, options.table), options.storage_options) as reader:
-                return reader.rows, reader.size
+def _measure(publication: Publication, files: Sequence[DataFile]) -> list[tuple[int, int]]:
+    def measure(file: DataFile) -> tuple[int, int]:
+        location = resolve_path(file.path, publication.options.table)
+        with open_data_file(location, publication.options.storage_options) as reader:
+            return reader.rows, reader.size
 
-        return each(measure, files, self.publication.table.workers)
+    return each(measure, files, publication.table.workers)
 
 
 def _profiles(options: Options) -> list[Engine]:

@@ -1,7 +1,7 @@
-"""A whole table's entries in the order of their URLs, a stretch at a time, and held against the segments that exist.
+"""Sort all of a table's entries by URL, and compare them with the existing manifests, one range of URLs at a time.
 
-Entries come as sorted runs, and a segment is one too. Cut at the same URLs, the pieces of a stretch can be merged
-and compared on their own: in the processor's cache, on every core, and with no second copy of the whole.
+Entries come as sorted runs, and a manifest is sorted too. When both are cut at the same URLs, each range can be merged
+and compared on its own: in the processor's cache, on any core, and with no second copy of all entries.
 """
 
 from bisect import bisect_left, bisect_right
@@ -26,13 +26,13 @@ _SAMPLES_PER_RANGE = (MOST_FILES * 15 // 16) // _SAMPLE_EVERY
 class _UrlRange(Struct, frozen=True, kw_only=True):
     pieces: Sequence[ManifestEntries]
     order: ArrowArray
-    """The rows of the pieces, by URL. A repeated entry would repeat its file's rows, so it is left out."""
+    """Orders the rows of the pieces by URL. A repeated entry is left out, since it would repeat its file's rows."""
     holders: ArrowArray
-    """For each of `order`, the number of the segment that has an entry for its URL, or null."""
+    """Gives for each row in `order` the number of the pair that has an entry for its URL, or null."""
     wrong: set[int]
-    """The segments that have an entry here which is not just as it should be."""
+    """Numbers the pairs that have an entry in this range which is not exactly as it should be."""
     has_stale_entries: bool
-    """One of those entries is for a file that is not wanted at all."""
+    """Says whether one of those entries is for a file that is not wanted at all."""
 
 
 class UrlRanges:
@@ -50,12 +50,11 @@ class UrlRanges:
                 held[url_range][number] = piece
         self._ranges = each(lambda number: _merge(wanted[number], held[number]), range(len(wanted)), CORES)
 
-        self.files = sum(len(url_range.order) for url_range in self._ranges)
         self.wrong_pairs = {number for url_range in self._ranges for number in url_range.wrong}
         self.pairs_have_same_files = not any(one.has_stale_entries or one.holders.null_count for one in self._ranges)
 
     def drafts(self, kept: Sequence[int]) -> list[Draft]:
-        """Of the entries that these segments lack."""
+        """Draft manifests for the entries that the `kept` pairs lack."""
         groups: list[list[tuple[_UrlRange, ArrowArray]]] = []
         sizes: list[int] = []
         numbers = pa.array(kept, pa.int32())
@@ -71,12 +70,12 @@ class UrlRanges:
         return [Draft(files=size, entries=partial(_take, group)) for size, group in zip(sizes, groups, strict=True)]
 
     def partition_numbers(self) -> ArrowArray:
-        """Each file's."""
+        """Return the partition number of every file."""
         numbers = [_joined(url_range.pieces)["partition"].take(url_range.order) for url_range in self._ranges]
         return pa.chunked_array([chunk for column in numbers for chunk in column.chunks], pa.int32())
 
     def _cut(self, run: ManifestEntries) -> Iterator[tuple[int, ManifestEntries]]:
-        """Its pieces, each after the number of its stretch."""
+        """Cut a sorted run, and yield each piece after the number of its range."""
         if not len(run):
             return
         urls = urls_of(run)
@@ -108,7 +107,8 @@ def _merge(pieces: Sequence[ManifestEntries], held: dict[int, ManifestEntries]) 
     rows = order.take(pc.index_in(urls_of(found), urls))
     is_right = rows.is_valid()
     for record, piece in (("data", "tail"), ("deletes", "url"), ("deletes", "tail")):
-        should_be, there = pc.struct_field(wanted[record], piece).take(rows), pc.struct_field(found[record], piece)
+        should_be = pc.struct_field(wanted[record], piece).take(rows)
+        there = pc.struct_field(found[record], piece)
         is_right = pc.and_(is_right, pc.equal(should_be.fill_null(b""), there.fill_null(b"")))
     return _UrlRange(
         pieces=pieces,

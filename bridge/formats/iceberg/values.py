@@ -1,6 +1,6 @@
-"""Single values, by their Iceberg type: from Delta's text, and into Iceberg's two encodings.
+"""Parse single values from Delta's text, and encode them in Iceberg's two ways.
 
-A value is an int for a number of days, of microseconds, or of a decimal's smallest units. Binary is held as text.
+An int stands for a number of days, of microseconds, or of a decimal's smallest units. Binary is held as text.
 """
 
 import struct
@@ -16,14 +16,14 @@ _PACKED = {"boolean": "<?", "int": "<i", "date": "<i", "float": "<f", "double": 
 
 
 def parse_value(kind: str, canonical: str) -> Value:
-    """`canonical` is from `spell_value`. Raises OverflowError or struct.error if Iceberg cannot hold it."""
+    """Parse the result of `spell_value`. Raises OverflowError or struct.error if Iceberg cannot hold the value."""
     value = typed_value("integer" if kind == "int" else kind, canonical)
     as_bound(kind, value)
     return value
 
 
 def as_bound(kind: str, value: Value) -> bytes:
-    """What the specification calls single-value serialization."""
+    """Encode a value in what the specification calls single-value serialization."""
     if isinstance(value, str):
         return value.encode()
     if kind.startswith("decimal("):
@@ -43,7 +43,7 @@ def as_avro(kind: str, value: Value) -> bytes:
 
 
 def avro_type(kind: str, name: str) -> Any:
-    """`name` is for a type that needs one."""
+    """Return the Avro type for an Iceberg type. `name` is used if the Avro type needs a name."""
     if kind.startswith("decimal("):
         precision, scale = decimal_size(kind)
         size = {"size": _decimal_bytes(kind), "precision": precision, "scale": scale}

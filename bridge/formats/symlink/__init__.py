@@ -1,1 +1,1 @@
-"""Symlink manifests: one list of data files for each partition."""
+"""Write symlink manifests, each of which lists the data files of one partition."""

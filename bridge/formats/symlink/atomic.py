@@ -1,7 +1,7 @@
-"""The two sides of an `atomic` table: mirrors of the manifests, of which queries use one while the other is refreshed.
+"""Keep the two slots of an `atomic` table. Each mirrors the manifests, and queries use one while the other changes.
 
-Beside each side lies its index, which says what the side and its catalog table hold. The index is absent while
-they change. Once no view needs the side, it says since when, so that `gc` can delete the side.
+Beside each slot lies its index, which says what the slot and its catalog table hold. The index is absent while they
+change. Once no view needs the slot, the index says since when, so that `gc` can delete the slot.
 """
 
 import json
@@ -21,7 +21,7 @@ from bridge.threads import each
 
 
 class Slot:
-    """One side, on its way to the version `wanted`. Without `trust_index`, its manifests are read."""
+    """Brings one slot to the version `wanted`. Without `trust_index`, it reads the slot's manifests."""
 
     def __init__(self, publication: Publication, letter: str, wanted: PublishedVersion, *, trust_index: bool) -> None:
         self._store = publication.output
@@ -76,7 +76,7 @@ class Slot:
 
     @cached_property
     def _checksums(self) -> Mapping[str, str]:
-        """Of the manifests that the side held when the plan was made."""
+        """Return the checksums of the manifests that the slot held when the plan was made."""
         if self._trust_index and self._index:
             return dict(self._index["manifests"])
         return {folder: manifest.checksum() for folder, manifest in read_manifests(self._store, self._root).items()}
@@ -87,11 +87,11 @@ def slot_root(letter: str) -> str:
 
 
 def expired_files(store: Store, letter: str, cutoff: float) -> list[str]:
-    """A side's manifests and then its index, if it was retired before `cutoff`."""
+    """List a slot's manifests and then its index, if the slot was retired before `cutoff`."""
     retired = read_index(store, letter).get("retired")
     if not isinstance(retired, float) or retired > cutoff:
         return []
-    return [*(entry.key for entry in store.walk(slot_root(letter)) if is_manifest(entry.key)), index_key(letter)]
+    return [*(info.key for info in store.walk(slot_root(letter)) if is_manifest(info.key)), index_key(letter)]
 
 
 def index_key(letter: str) -> str:
@@ -99,7 +99,7 @@ def index_key(letter: str) -> str:
 
 
 def read_index(store: Store, letter: str) -> dict[str, Any]:
-    """Empty if it is absent or damaged."""
+    """Return a slot's index, or an empty one if it is absent or damaged."""
     blob = store.read(index_key(letter))
     try:
         index = json.loads(blob.data) if blob else None

@@ -1,4 +1,4 @@
-"""Files that others have left beside the manifests."""
+"""Deal with files that others have left beside the manifests."""
 
 import zlib
 from collections.abc import Container, Iterable, Mapping
@@ -13,15 +13,15 @@ _MOST_WARNINGS = 5
 _HADOOP_CHECKSUM = "/.manifest.crc"
 
 
-def check_foreign_files(store: Store, entries: Iterable[FileInfo], live_folders: Container[str]) -> list[Notice]:
-    """Engines take every visible file in a partition's folder for a manifest. It is not ours to delete."""
+def check_foreign_files(store: Store, listed: Iterable[FileInfo], live_folders: Container[str]) -> list[Notice]:
+    """Refuse a visible file in a live partition's folder: engines take it for a manifest, and we may not delete it."""
     warnings = []
-    for entry in entries:
-        hidden = entry.key.rpartition("/")[2].startswith(("_", "."))
-        if is_manifest(entry.key) or hidden or not entry.size:
+    for info in listed:
+        hidden = info.key.rpartition("/")[2].startswith(("_", "."))
+        if is_manifest(info.key) or hidden or not info.size:
             continue
-        names = folder_of(entry.key).split("/")
-        place = store.root.child(entry.key)
+        names = folder_of(info.key).split("/")
+        place = store.root.child(info.key)
         if any("/".join(names[:depth]) in live_folders for depth in range(len(names) + 1)):
             raise Refused(
                 f"Engines would read {place} as a second manifest, and show rows that it adds.",
@@ -34,24 +34,24 @@ def check_foreign_files(store: Store, entries: Iterable[FileInfo], live_folders:
 
 
 def checksum_steps(
-    store: Store, entries: Iterable[FileInfo], changed_folders: Container[str], kept: Mapping[str, Manifest]
+    store: Store, listed: Iterable[FileInfo], changed_folders: Container[str], kept: Mapping[str, Manifest]
 ) -> list[Step]:
-    """Delete Hadoop's checksum of each manifest that changes, and any that is wrong already: it fails every read."""
+    """Plan to delete Hadoop's checksum of each manifest that changes, and any wrong one, which fails every read."""
     keys = []
-    for entry in entries:
-        if entry.key.endswith(_HADOOP_CHECKSUM):
-            folder = folder_of(entry.key)
-            if folder in changed_folders or (folder in kept and not _matches(store, entry, kept[folder])):
-                keys.append(entry.key)
+    for info in listed:
+        if info.key.endswith(_HADOOP_CHECKSUM):
+            folder = folder_of(info.key)
+            if folder in changed_folders or (folder in kept and not _matches(store, info, kept[folder])):
+                keys.append(info.key)
     if not keys:
         return []
     changes = tuple(f"delete {key}" for key in keys)
     return [Step(phase=Phase.PREPARE, action="upkeep", changes=changes, run=lambda runner: runner.delete(store, keys))]
 
 
-def _matches(store: Store, entry: FileInfo, manifest: Manifest) -> bool:
-    """The file holds `crc`, a zero, the size of a chunk, and the CRC-32 of each chunk."""
-    blob = store.read(entry.key)
+def _matches(store: Store, info: FileInfo, manifest: Manifest) -> bool:
+    """Check Hadoop's checksum file. It holds `crc`, a zero, the size of a chunk, and the CRC-32 of each chunk."""
+    blob = store.read(info.key)
     chunk = int.from_bytes(blob.data[4:8]) if blob else 0
     if not blob or not chunk:
         return False

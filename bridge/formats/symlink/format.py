@@ -1,4 +1,4 @@
-"""Symlink manifests as a `Format`. Each part is imported when it is needed, since a hook starts us for every commit."""
+"""Implement `Format` for symlink manifests. Parts are imported when needed, since a hook runs after every commit."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class SymlinkFormat(Format):
-    """Its state has `manifests`, the checksum of each partition folder's. See also `scattering.py` and `volumes.py`."""
+    """Keeps each folder's checksum in the state's `manifests`. `misplaced_files.py` and `statistics.py` add keys."""
 
     state_layout = StateLayout(
         key=f"{OWN_FOLDER}/state.json",

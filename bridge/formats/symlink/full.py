@@ -1,4 +1,4 @@
-"""The plan that makes the manifests exact, whatever is there now."""
+"""Plan a full run, which makes the manifests exact whatever is there now."""
 
 from collections.abc import Iterable
 from itertools import compress
@@ -16,7 +16,7 @@ from bridge.formats.symlink.layout import COPIES, MANIFESTS, folder_of, is_manif
 from bridge.formats.symlink.manifest import Manifest
 from bridge.formats.symlink.misplaced_files import folders_with_misplaced_files, has_misplaced_files
 from bridge.formats.symlink.readers import caveats, open_resolver
-from bridge.formats.symlink.statistics import Tally
+from bridge.formats.symlink.statistics import StatisticsCounter
 from bridge.formats.symlink.steps import describe_faults, manifest_steps
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion, retire
@@ -27,28 +27,28 @@ if TYPE_CHECKING:
     from bridge.delta.file_batch import FileBatch
 
 _WORTH_IMPORTING_ARROW = 20_000
-"""Files. A checkpoint has loaded it already."""
+"""Importing Arrow pays off from this many files on. Reading a checkpoint imports it anyway."""
 
 
 def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVersion | None) -> Plan:
     resolver = open_resolver(publication, snapshot)
-    tally = Tally(resolver.folders) if snapshot.has_statistics else None
-    manifests, tasks, misplaced = _build(resolver, snapshot, tally)
+    counter = StatisticsCounter(resolver.folders) if snapshot.has_statistics else None
+    manifests, tasks, misplaced = _build(resolver, snapshot, counter)
     warnings = resolver.finish() + caveats(publication, snapshot.configuration)
 
     store = publication.output
-    entries = {entry.key: entry for entry in store.walk(MANIFESTS)}
-    warnings += check_foreign_files(store, entries.values(), manifests)
+    listed = {info.key: info for info in store.walk(MANIFESTS)}
+    warnings += check_foreign_files(store, listed.values(), manifests)
 
     def is_right(folder: str) -> bool:
-        return store.holds(entries[manifest_key(folder)], manifests[folder].content)
+        return store.holds(listed[manifest_key(folder)], manifests[folder].content)
 
     folders = sorted(manifests)
-    present = [folder for folder in folders if manifest_key(folder) in entries]
+    present = [folder for folder in folders if manifest_key(folder) in listed]
     right = set(compress(present, each(is_right, present, store.workers)))
     writes = {folder: manifests[folder] for folder in folders if folder not in right}
     checksums = TextMap.of({folder: manifests[folder].checksum() for folder in folders})
-    tags = {folder_of(key): entry.tag for key, entry in entries.items() if is_manifest(key)}
+    tags = {folder_of(key): info.tag for key, info in listed.items() if is_manifest(key)}
     deletes = sorted(tags.keys() - manifests.keys())
 
     copies = list_copies(store, COPIES)
@@ -56,13 +56,13 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
     reusable = complete_files(store, {key: size for key, size in copies.items() if key not in unused_copies})
     steps = (
         *copy_steps(publication, COPIES, tasks, reusable),
-        *checksum_steps(store, entries.values(), {*writes, *deletes}, manifests),
+        *checksum_steps(store, listed.values(), {*writes, *deletes}, manifests),
         *manifest_steps(store, writes, tags, deletes),
     )
     format_state: dict[str, object] = {"manifests": checksums, "scattered": sorted(misplaced)}
-    if tally:
-        volumes = tally.volumes()
-        format_state["volumes"] = {folder: volumes.get(folder, [0, 0]) for folder in folders}
+    if counter:
+        statistics = counter.statistics()
+        format_state["volumes"] = {folder: statistics.get(folder, [0, 0]) for folder in folders}
         format_state["volumes_version"] = snapshot.position.version
     published = publication.record(
         snapshot,
@@ -82,13 +82,13 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
 
 
 def _build(
-    resolver: FileResolver, snapshot: Snapshot, tally: Tally | None
+    resolver: FileResolver, snapshot: Snapshot, counter: StatisticsCounter | None
 ) -> tuple[dict[str, Manifest], list[CopyTask], set[str]]:
-    """The snapshot's manifests by partition folder, the copies that they name, and the scattered partitions."""
+    """Return the manifests by partition folder, the copies that they name, and the folders with misplaced files."""
     folders = resolver.folders
     if snapshot.checkpoint or len(snapshot.replay.added) > _WORTH_IMPORTING_ARROW:
         with room_for_large_tables:
-            manifests, other_files = _assemble_plain_files(resolver, snapshot, tally)
+            manifests, other_files = _assemble_plain_files(resolver, snapshot, counter)
     else:
         manifests, other_files = {}, list(snapshot.files())
     misplaced = {
@@ -96,8 +96,8 @@ def _build(
     }
 
     served = resolver.resolve(other_files)
-    if tally:
-        tally.add_files(other_files)
+    if counter:
+        counter.add_files(other_files)
     misplaced |= folders_with_misplaced_files(served, folders)
     _add_lines(manifests, served)
     tasks = [file.copy for file in served if file.copy]
@@ -109,9 +109,9 @@ def _build(
 
 
 def _assemble_plain_files(
-    resolver: FileResolver, snapshot: Snapshot, tally: Tally | None
+    resolver: FileResolver, snapshot: Snapshot, counter: StatisticsCounter | None
 ) -> tuple[dict[str, Manifest], list[DataFile]]:
-    """Manifests of the files that are served as they are, and the files that need a closer look."""
+    """Return manifests of the files that are served as they are, and then the files that need a closer look."""
     from bridge.formats.symlink.assembly import Assembler
 
     assembler = Assembler(f"{resolver.table_url}/", resolver.folders.of)
@@ -122,8 +122,8 @@ def _assemble_plain_files(
             plain, others = resolver.screen(batch)
             other_files.extend(others)
             assembler.add(plain.paths, plain.partition_codes, plain.partitions)
-            if tally:
-                tally.add_batch(plain)
+            if counter:
+                counter.add_batch(plain)
 
     each(consume, snapshot.streams(), CORES)
     return assembler.manifests(), other_files
@@ -140,7 +140,7 @@ def _add_lines(manifests: dict[str, Manifest], files: Iterable[ServedFile]) -> N
 def _gather(
     resolver: FileResolver, snapshot: Snapshot, manifests: dict[str, Manifest], served: list[ServedFile]
 ) -> list[CopyTask]:
-    """Replace each manifest that is empty or spans folders by one of copies, and return the further copies."""
+    """Replace each manifest that is empty or spans folders with a manifest of copies, and return the new copies."""
     tasks = []
     for folder in [folder for folder, manifest in manifests.items() if not manifest.files]:
         task = resolver.empty_file(folder)

@@ -1,4 +1,4 @@
-"""The copies that no manifest names, and the sides that no view reads."""
+"""Find the copies that no manifest names, and the slots that no view reads."""
 
 import re
 import time
@@ -13,8 +13,9 @@ from bridge.storage.store import Store
 
 
 def find_garbage(output: Store, state: State, retention: float) -> Garbage:
-    """A copy that the state does not know to be unused starts to age now."""
-    now, retired = time.time(), state.published.retired if state.published else {}
+    """Find the unused files. A copy that the state does not know to be unused starts to age now."""
+    now = time.time()
+    retired = state.published.retired if state.published else {}
     roots, expired = [MANIFESTS], []
     for letter in SLOTS:
         files = expired_files(output, letter, now - retention)
@@ -22,7 +23,9 @@ def find_garbage(output: Store, state: State, retention: float) -> Garbage:
         if not files and not _is_idle(output, letter, state):
             roots.append(slot_root(letter))
     unused = list_copies(output, COPIES)
-    for root in roots if unused else ():
+    for root in roots:
+        if not unused:
+            break
         for manifest in read_manifests(output, root).values():
             for key in re.findall(f"{COPIES}/{COPY_NAME}", bytes(manifest.content).decode(errors="replace")):
                 unused.pop(key, None)
@@ -36,12 +39,12 @@ def find_garbage(output: Store, state: State, retention: float) -> Garbage:
 
 def own_files(output: Store) -> list[str]:
     roots = [MANIFESTS, *map(slot_root, SLOTS)]
-    manifests = [entry.key for root in roots for entry in output.walk(root) if is_manifest(entry.key)]
+    manifests = [info.key for root in roots for info in output.walk(root) if is_manifest(info.key)]
     return [*manifests, *filter(output.stat, map(index_key, SLOTS)), *list_copies(output, COPIES)]
 
 
 def _is_idle(output: Store, letter: str, state: State) -> bool:
-    """Whether the view has left this side. It is refreshed before its next use, so it keeps no copy alive."""
+    """Tell whether the view has left this slot. It is refreshed before its next use, so it keeps no copy alive."""
     published = state.published
     if state.dirty or published is None:
         return False

@@ -1,4 +1,4 @@
-"""The plan that costs what the new commits changed."""
+"""Plan an incremental run, which costs only what the new commits changed."""
 
 from collections.abc import Iterable, Mapping
 
@@ -14,7 +14,13 @@ from bridge.formats.symlink.layout import COPIES, manifest_key
 from bridge.formats.symlink.manifest import BLOCK_BYTES, Manifest, files_in
 from bridge.formats.symlink.misplaced_files import folders_to_search, folders_with_misplaced_files, has_misplaced_files
 from bridge.formats.symlink.readers import caveats, open_resolver, same_layout
-from bridge.formats.symlink.statistics import PartitionStatistics, Tally, edited, is_in_a_metastore, statistics_of
+from bridge.formats.symlink.statistics import (
+    PartitionStatistics,
+    StatisticsCounter,
+    edited,
+    is_in_a_metastore,
+    statistics_of,
+)
 from bridge.formats.symlink.steps import describe_faults, manifest_steps
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion, retire
@@ -26,7 +32,7 @@ _WORTH_SCANNING = 4 * BLOCK_BYTES
 
 
 class _Edit:
-    """What the commits do to one partition's manifest."""
+    """Works out what the commits do to one partition's manifest."""
 
     def __init__(self, folder: str, resolver: FileResolver) -> None:
         self.folder = folder
@@ -34,7 +40,7 @@ class _Edit:
         self.added: list[ServedFile] = []
         self.removed: list[DataFile] = []
         self.replaced: list[DataFile] = []
-        """Files that take the place of any earlier one with their path."""
+        """Lists the files that take the place of any earlier file with their path."""
 
         self.tag = ABSENT
         self.neighbours: list[FileInfo] = []
@@ -43,13 +49,13 @@ class _Edit:
     def load(self, store: Store, checksum: str | None) -> None:
         """Read the manifest, which the state knows by `checksum`, and work out what becomes of it."""
         key = manifest_key(self.folder)
-        # A new partition's folder is listed in place of a read. For the others, a listing is worth it only if free.
+        # For a new partition, a listing takes the place of a read. For the others, it is worth making only if free.
         if checksum is None or store.lists_cheaply:
             self.neighbours = store.walk(key.rpartition("/")[0])
-        entry = next((entry for entry in self.neighbours if entry.key == key), None)
-        if entry and entry.size > _WORTH_SCANNING:
-            self.before, self.tag = Manifest.scan(store, key, files_in(checksum or "")), entry.tag
-        elif (entry or checksum) and (blob := store.read(key)):
+        info = next((info for info in self.neighbours if info.key == key), None)
+        if info and info.size > _WORTH_SCANNING:
+            self.before, self.tag = Manifest.scan(store, key, files_in(checksum or "")), info.tag
+        elif (info or checksum) and (blob := store.read(key)):
             self.before, self.tag = Manifest.read(blob.data), blob.tag
         if checksum != (None if self.tag == ABSENT else self.before.checksum()):
             raise NeedsSnapshot(f"the manifest of {self.folder or 'the table'} was changed or deleted by someone else")
@@ -69,7 +75,8 @@ class _Edit:
         def copy_of(file: DataFile) -> str | None:
             return copies.get(Origin.of_file(file).path) if copies else None
 
-        urls, listed = set(), self.before.listed({self._resolver.url_of(file).encode() for file in self.removed})
+        urls = set()
+        listed = self.before.listed({self._resolver.url_of(file).encode() for file in self.removed})
         for file in self.removed:
             url, copy = self._resolver.url_of(file), copy_of(file)
             if not file.deleted_rows and url.encode() in listed:
@@ -97,7 +104,7 @@ def plan_incremental(publication: Publication, changes: Changes, before: Publish
 
     store = publication.output
     checksums: TextMap = before.format_state["manifests"]
-    # A release that did not record them leaves us to suspect every partition, until we have read its manifest.
+    # An earlier release did not record these. Then any partition may have one, until we have read its manifest.
     recorded = before.format_state.get("scattered")
     misplaced = checksums.keys() - {""} if recorded is None else set(recorded)
     served = resolver.resolve(list(changes.replay.added.values()))
@@ -126,7 +133,7 @@ def plan_incremental(publication: Publication, changes: Changes, before: Publish
     misplaced |= folders_with_misplaced_files(served, resolver.folders)
     checksums = checksums.edited({folder: manifest.checksum() for folder, manifest in writes.items()}, deletes)
 
-    neighbours = [entry for edit in edits for entry in edit.neighbours]
+    neighbours = [info for edit in edits for info in edit.neighbours]
     warnings += check_foreign_files(store, neighbours, checksums)
     tags = {edit.folder: edit.tag for edit in edits}
     tasks = [file.copy for file in served if file.copy]
@@ -136,9 +143,9 @@ def plan_incremental(publication: Publication, changes: Changes, before: Publish
         *manifest_steps(store, writes, tags, deletes),
     )
     format_state = {**before.format_state, "manifests": checksums, "scattered": sorted(misplaced)}
-    if is_in_a_metastore(publication) and (volumes := statistics_of(before)) is not None:
+    if is_in_a_metastore(publication) and (statistics := statistics_of(before)) is not None:
         format_state |= {
-            "volumes": _statistics_after(volumes, edits, resolver),
+            "volumes": _statistics_after(statistics, edits, resolver),
             "volumes_version": changes.position.version,
         }
     published = publication.record(
@@ -161,20 +168,21 @@ def plan_incremental(publication: Publication, changes: Changes, before: Publish
 def _statistics_after(
     before: Mapping[str, tuple[int, int | None, int]], edits: list[_Edit], resolver: FileResolver
 ) -> PartitionStatistics:
-    tally = Tally(resolver.folders)
-    tally.add_files(file.source for edit in edits for file in edit.added)
-    added = tally.volumes()
-    volumes: PartitionStatistics = {folder: [rows, size] for folder, (_, rows, size) in before.items()}
+    counter = StatisticsCounter(resolver.folders)
+    counter.add_files(file.source for edit in edits for file in edit.added)
+    added = counter.statistics()
+    statistics: PartitionStatistics = {folder: [rows, size] for folder, (_, rows, size) in before.items()}
     for edit in edits:
-        old, kept = before.get(edit.folder, (0, 0, 0)), edit.after.files - len(edit.added)
-        volumes[edit.folder] = edited(old, edit.removed, kept, added.get(edit.folder, [0, 0]))
+        old = before.get(edit.folder, (0, 0, 0))
+        kept = edit.after.files - len(edit.added)
+        statistics[edit.folder] = edited(old, edit.removed, kept, added.get(edit.folder, [0, 0]))
         if edit.partition_is_gone:
-            del volumes[edit.folder]
-    return volumes
+            del statistics[edit.folder]
+    return statistics
 
 
 def _probe(publication: Publication, before: PublishedVersion) -> None:
-    """For a run that reads no manifest: one of them shows whether their folder was deleted."""
+    """Check by one manifest that their folder was not deleted. This is for a run that reads no manifest."""
     folder = next(iter(before.format_state["manifests"]), None)
     is_worth_it = publication.probes_output or publication.output.lists_cheaply
     if is_worth_it and folder is not None and publication.output.stat(manifest_key(folder)) is None:
@@ -184,7 +192,7 @@ def _probe(publication: Publication, before: PublishedVersion) -> None:
 def _edits(
     resolver: FileResolver, changes: Changes, served: Iterable[ServedFile], live: Mapping[str, str], misplaced: set[str]
 ) -> list[_Edit]:
-    """One for each manifest that may change, in the order of their folders."""
+    """Return an edit for each manifest that may change, in the order of their folders."""
     edits: dict[str, _Edit] = {}
 
     def edit_of(folder: str) -> _Edit:
@@ -203,7 +211,7 @@ def _edits(
 
 
 def _folder_of_removed(resolver: FileResolver, file: DataFile) -> str:
-    """A `remove` need not have partition values."""
+    """Return a removed file's partition folder. A `remove` may lack partition values, and then the path decides."""
     try:
         folder = resolver.folders.of(file.partition_values) if file.partition_values else None
     except Refused:
@@ -214,7 +222,7 @@ def _folder_of_removed(resolver: FileResolver, file: DataFile) -> str:
 
 
 def _suits_one_folder_engine(edit: _Edit) -> bool:
-    """Whether a partition is gathered depends on all its files, so any copy in it calls for the whole snapshot."""
+    """Tell whether the edit is safe. A partition with copies is not: all its files decide whether it is gathered."""
     if edit.copies_in(edit.before) or edit.copies_in(edit.after):
         return False
     if edit.partition_is_gone:

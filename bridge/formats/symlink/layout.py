@@ -1,4 +1,4 @@
-"""Where manifests live."""
+"""Name the manifests and their folders."""
 
 from bridge.engines.path_rules import PathRule
 from bridge.formats.symlink.manifest import Manifest
@@ -15,7 +15,7 @@ def manifest_key(folder: str, root: str = MANIFESTS) -> str:
 
 
 def folder_of(key: str, root: str = MANIFESTS) -> str:
-    """The partition folder of any file below `root`."""
+    """Return the partition folder of any file below `root`."""
     return key[len(root) + 1 :].rpartition("/")[0]
 
 
@@ -24,7 +24,7 @@ def is_manifest(key: str) -> bool:
 
 
 def read_manifests(store: Store, root: str) -> dict[str, Manifest]:
-    """The manifests that really lie below `root`, by partition folder."""
-    keys = [entry.key for entry in store.walk(root) if is_manifest(entry.key)]
+    """Read the manifests that really lie below `root`, by partition folder."""
+    keys = [info.key for info in store.walk(root) if is_manifest(info.key)]
     blobs = each(store.read, keys, store.workers)
     return {folder_of(key, root): Manifest.read(blob.data) for key, blob in zip(keys, blobs, strict=True) if blob}

@@ -1,4 +1,4 @@
-"""What a manifest looks like: sorted URLs, one a line. A large one is never held whole."""
+"""Build and edit one manifest, which has sorted URLs, one on each line. A large manifest is handled in blocks."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
@@ -14,7 +14,7 @@ BLOCK_BYTES = 1 << 20
 
 
 class Block(Struct, frozen=True, kw_only=True):
-    """One or more whole lines of a manifest. Their text may lie on disk until `read` is called."""
+    """Holds one or more complete lines of a manifest. Their text may lie on disk until `read` is called."""
 
     read: Callable[[], bytes | memoryview]
     size: int
@@ -30,7 +30,7 @@ class Block(Struct, frozen=True, kw_only=True):
 
 
 class Manifest(Struct, frozen=True, kw_only=True, eq=False):
-    """Its lines are sorted by their bytes, none is repeated, and each ends with a line break."""
+    """Holds lines that are sorted by their bytes. No line is repeated, and each ends with a line break."""
 
     blocks: tuple[Block, ...] = ()
     files: int = 0
@@ -42,7 +42,7 @@ class Manifest(Struct, frozen=True, kw_only=True, eq=False):
 
     @classmethod
     def joined(cls, parts: Sequence["Manifest"]) -> "Manifest":
-        """Each part's lines sort after those of the one before."""
+        """Join manifests. The lines of each part must sort after the lines of the part before it."""
         return cls(blocks=tuple(b for part in parts for b in part.blocks), files=sum(part.files for part in parts))
 
     @classmethod
@@ -51,9 +51,9 @@ class Manifest(Struct, frozen=True, kw_only=True, eq=False):
 
     @classmethod
     def scan(cls, store: Store, key: str, files: int) -> "Manifest":
-        """Go through a file once, and leave its blocks there. Reading one raises Conflict if it has changed.
+        """Go through a file once, and leave its blocks on disk. Reading a block raises Conflict if it has changed.
 
-        `files` comes from its recorded checksum, whose size and CRC vouch for it. Counting would take most of the time.
+        `files` comes from the recorded checksum, whose size and CRC vouch for it. Counting would take most of the time.
         """
 
         def read_again(start: int, size: int, crc: int) -> bytes:
@@ -79,7 +79,7 @@ class Manifest(Struct, frozen=True, kw_only=True, eq=False):
         return Chunks(size=sum(block.size for block in self.blocks), read=lambda: (b.read() for b in self.blocks))
 
     def checksum(self) -> str:
-        """What the state keeps of a manifest: enough to count its files, and to notice an edit."""
+        """Return what the state keeps of the manifest: enough to count its files, and to notice an edit."""
         size = crc = 0
         for block in self.blocks:
             crc = isal_zlib.crc32_combine(crc, block.crc, block.size) if size else block.crc
@@ -87,7 +87,7 @@ class Manifest(Struct, frozen=True, kw_only=True, eq=False):
         return f"{self.files}:{size}:{crc:08x}"
 
     def listed(self, lines: Set[bytes]) -> set[bytes]:
-        """Those of the lines that it has."""
+        """Return those of the given lines that the manifest has."""
         found = set()
         for block, own in self._with_their_lines(lines):
             text = bytes(block.read()) if own else b""
@@ -103,11 +103,11 @@ class Manifest(Struct, frozen=True, kw_only=True, eq=False):
         return lines
 
     def first_and_last_lines(self) -> tuple[bytes, bytes]:
-        """The manifest must not be empty."""
+        """Return the first and the last line of a manifest that is not empty."""
         return self.blocks[0].first_line, self.blocks[-1].last_line
 
     def spans_folders(self) -> bool:
-        """Whether its files lie in more than one folder."""
+        """Tell whether the listed files lie in more than one folder."""
         if not self.blocks:
             return False
         first, last = self.first_and_last_lines()
@@ -116,7 +116,7 @@ class Manifest(Struct, frozen=True, kw_only=True, eq=False):
         return not last.startswith(folder) or slashes != self.files * folder.count(b"/")
 
     def edited(self, without: Set[bytes], added: Set[bytes]) -> "Manifest":
-        """The very same object if no line changes. Only the blocks that the lines belong in are read."""
+        """Return the edited manifest, or this very object if no line changes. Only the affected blocks are read."""
         if not self.blocks:
             return Manifest.of(added) if added else self
         blocks, files = [], self.files
@@ -129,7 +129,7 @@ class Manifest(Struct, frozen=True, kw_only=True, eq=False):
         return Manifest(blocks=tuple(block for block in blocks if block), files=files)
 
     def _with_their_lines(self, lines: Set[bytes]) -> Iterator[tuple[Block, list[bytes]]]:
-        """Each block, with those of the lines that belong in it, sorted."""
+        """Yield each block, with those of the given lines that belong in it, sorted."""
         ordered, start = sorted(lines), 0
         for block, following in zip(self.blocks, self.blocks[1:], strict=False):
             end = bisect_left(ordered, following.first_line, start)
@@ -140,7 +140,7 @@ class Manifest(Struct, frozen=True, kw_only=True, eq=False):
 
 
 def files_in(checksum: str) -> int:
-    """0 for a record that is no checksum. It matches no manifest, so a sync that needs it makes a full run."""
+    """Return the number of files in a checksum. A damaged checksum gives 0, and leads to a full run when used."""
     try:
         return int(checksum.partition(":")[0])
     except ValueError:
@@ -148,7 +148,7 @@ def files_in(checksum: str) -> int:
 
 
 def _spliced(block: Block, lines: list[bytes], added: Set[bytes]) -> tuple[Block | None, int]:
-    """With those of the lines that are `added`, and without the others, or None; and how many lines it has gained."""
+    """Put in the `added` lines and take out the other `lines`. Returns the block, if any, and the lines gained."""
     text, growth = bytes(block.read()), 0
     pieces: list[bytes | memoryview] = []
     done = 0
@@ -163,11 +163,13 @@ def _spliced(block: Block, lines: list[bytes], added: Set[bytes]) -> tuple[Block
             pieces.append(line + b"\n")
             growth += 1
     new = b"".join([*pieces, memoryview(text)[done:]])
-    return (block if new == text else Block.of(new) if new else None), growth
+    if not new:
+        return None, growth
+    return block if new == text else Block.of(new), growth
 
 
 def _place_of(line: bytes, text: bytes, low: int = 0) -> int:
-    """The offset of the first line from `low` on that does not sort before `line`, by binary search."""
+    """Find by binary search the offset of the first line, from `low` on, that does not sort before `line`."""
     high = len(text)
     while low < high:
         start = max(text.rfind(b"\n", low, (low + high) // 2) + 1, low)
@@ -180,7 +182,7 @@ def _place_of(line: bytes, text: bytes, low: int = 0) -> int:
 
 
 def _first_and_last_lines(text: bytes | memoryview) -> tuple[bytes, bytes]:
-    """Found with no copy of the rest."""
+    """Return the first and the last line, without copying the lines between them."""
     length = 256
     while True:
         start, end = bytes(text[:length]), bytes(text[-length:-1])

@@ -1,8 +1,8 @@
-"""Which manifests may already list a path.
+"""Find out which manifests may already list a path.
 
-An `add` replaces an earlier one of its path, even one with other partition values, and need not say where that
-was. Most writers put a file in its partition's own folder, and then the path says it. A partition is *scattered*
-if it has a file whose path does not. The state lists those, so that the others need not be searched.
+An `add` replaces an earlier `add` of its path, even one with other partition values, and need not say where that was.
+Most writers put a file in its partition's own folder, so the path gives the partition. Any other file is *misplaced*.
+The state lists the partitions with such files under `scattered`, so that the others need not be searched.
 """
 
 from collections.abc import Collection, Iterable
@@ -23,7 +23,7 @@ def folders_with_misplaced_files(files: Iterable[ServedFile], folders: Partition
 
 
 def has_misplaced_files(folder: str, manifest: Manifest, table_url: str, folders: PartitionFolders) -> bool:
-    """Judged from its lines, so also true if it names a copy."""
+    """Tell from a manifest's lines whether it lists a misplaced file. A copy counts as one."""
     if not folder or not manifest.blocks:
         return False
     # The lines are sorted, so all of them lie below any folder that the first and the last do.
@@ -37,7 +37,7 @@ def has_misplaced_files(folder: str, manifest: Manifest, table_url: str, folders
 def folders_to_search(
     changes: Changes, misplaced: Collection[str], folders: PartitionFolders
 ) -> dict[str, list[DataFile]]:
-    """For each partition folder, the added files whose paths its manifest may list already."""
+    """Return for each partition folder the added files whose paths its manifest may list already."""
     searches: dict[str, list[DataFile]] = {}
     anywhere = []
     for file in changes.possibly_replaced():
@@ -51,6 +51,7 @@ def folders_to_search(
             anywhere.append(file)
     if len(anywhere) * len(misplaced) > _MOST_LOOKUPS:
         raise NeedsSnapshot("many of the added files might have been in another partition")
-    for folder in misplaced if anywhere else ():
-        searches.setdefault(folder, []).extend(anywhere)
+    if anywhere:
+        for folder in misplaced:
+            searches.setdefault(folder, []).extend(anywhere)
     return searches

@@ -1,4 +1,4 @@
-"""How engines read the files that a manifest lists: whole, and each column by its name."""
+"""Describe how engines read the files in a manifest: they take every row, and find each column by its name."""
 
 from msgspec.structs import replace
 
@@ -13,8 +13,9 @@ from bridge.publication.publication import Publication
 
 
 def open_resolver(publication: Publication, update: TableUpdate) -> FileResolver:
-    """Refuses whatever the table's configuration alone rules out."""
-    options, readers = publication.options, _readers(publication, update.configuration)
+    """Return the resolver for an update. Refuses whatever the table's configuration alone rules out."""
+    options = publication.options
+    readers = _readers(publication, update.configuration)
     renamed = readers.schema.renamed()
     if renamed and not options.rewrite:
         view_would_do = not replace(readers.schema, physical_names=True).renamed()
@@ -43,7 +44,7 @@ def caveats(publication: Publication, configuration: TableConfiguration) -> list
 
 
 def same_layout(publication: Publication, one: TableConfiguration, other: TableConfiguration) -> bool:
-    """Whether every file has the same folder and URL under both configurations."""
+    """Tell whether every file has the same folder and the same URL under both configurations."""
 
     def signature(configuration: TableConfiguration) -> object:
         readers = _readers(publication, configuration)

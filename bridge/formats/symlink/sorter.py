@@ -1,4 +1,4 @@
-"""Paths that come in any order, handed on group by group. Those that find no room in memory wait on disk."""
+"""Take paths in any order, and hand them on group by group. Paths that find no room in memory wait on disk."""
 
 import threading
 from array import array
@@ -18,28 +18,29 @@ Group = TypeVar("Group", bound=Hashable)
 R = TypeVar("R")
 
 FILES_AT_A_TIME = 8192
-"""Few enough to sort within the processor's cache, and enough that Python's share is small."""
+"""This many files sort within the processor's cache, and keep Python's share of the time small."""
 
 _UNSEEN = -1
 _SCHEMA = pa.schema({"number": pa.int32(), "path": pa.string()})
 
 
 class _Run:
-    """Some paths, each with the number of its group, in the order of those numbers."""
+    """Holds some paths, each with the number of its group, in the order of those numbers."""
 
     def __init__(self, rows: pa.RecordBatch, spool: Spool) -> None:
         groups = pc.run_end_encode(rows["number"])
-        # Copied: a small buffer of Arrow's that lives long keeps the large gaps beside it from being reused.
+        # Copy these, since a small Arrow buffer that lives long keeps the large gaps beside it from being reused.
         self.numbers = as_integers(bytes(groups.values.buffers()[1]), "i")[: len(groups.values)]
         self.ends = as_integers(bytes(groups.run_ends.buffers()[1]), "i")
-        """The row after the last of each of `numbers`."""
+        """Gives for each of `numbers` the row after its last."""
         self._rows = rows
         if not spool.has_room_for(rows.nbytes):
-            self._rows, self._read = None, spool.put_on_disk(memoryview(rows.serialize()).cast("B"))
+            self._rows = None
+            self._read = spool.put_on_disk(memoryview(rows.serialize()).cast("B"))
         self._reading = threading.Lock()
 
     def rows(self) -> pa.RecordBatch:
-        """Once read back, they stay until the run's last piece is done with."""
+        """Return the rows. Once read from disk, they stay in memory until the run's last piece is done."""
         with self._reading:
             if self._rows is None:
                 self._rows = pa.ipc.read_record_batch(self._read(), _SCHEMA)
@@ -47,7 +48,7 @@ class _Run:
 
 
 class Piece(NamedTuple):
-    """The rows of some of a run's groups, from the position `first` in its `numbers` to before `end`."""
+    """Selects some groups of a run: those from position `first` in the run's `numbers` to before `end`."""
 
     run: _Run
     first: int
@@ -63,18 +64,18 @@ class Piece(NamedTuple):
 
 
 class Sorter(Generic[Label, Group]):
-    """Jobs go through the groups in order, so each batch that was added has about one run in use at a time."""
+    """Groups paths. Jobs take the groups in order, so about one run of each added batch is in use at a time."""
 
     def __init__(self, spool: Spool, group_of: Callable[[Label], Group]) -> None:
         self._spool, self._group_of = spool, group_of
         self._numbers: dict[Group, int] = {}
         self._numbers_by_code: dict[int, tuple[Sequence[Label], array[int]]] = {}
-        """By the `id` of some labels, which are kept so that no others get it."""
+        """Its key is the `id` of a list of labels. The list is kept, so that no other list gets that id."""
         self._numbering = threading.Lock()
         self._pieces: list[Piece] = []
 
     def add(self, paths: ArrowArray, codes: ArrowArray, labels: Sequence[Label]) -> None:
-        """From any thread. `paths[i]` has the label `labels[codes[i]]`. Batches may share labels, which may grow."""
+        """Add paths, from any thread. `paths[i]` has the label `labels[codes[i]]`. A shared `labels` may grow."""
         rows = pa.record_batch([pc.take(self._number(codes, labels), codes), paths], _SCHEMA)
         order = pc.sort_indices(rows["number"]) if len(self._numbers) > 1 else None
         for start in range(0, len(rows), FILES_AT_A_TIME):
@@ -83,14 +84,14 @@ class Sorter(Generic[Label, Group]):
             self._pieces.append(Piece(run, 0, len(run.numbers)))
 
     def finish(self, work: Callable[[list[Piece]], list[R]]) -> dict[Group, R]:
-        """`work` gets all the pieces of a few groups, and gives a result for each group, in order. Call it once."""
+        """Give `work` the pieces of a few groups at a time, and return its result for each group. Call this once."""
         files = sum(piece.files for piece in self._pieces)
         jobs = split_into_jobs(self._pieces, max(1, FILES_AT_A_TIME * len(self._numbers) // max(1, files)))
         results = (result for results in each(work, jobs, CORES) for result in results)
         return dict(zip(self._numbers, results, strict=True))
 
     def _number(self, codes: ArrowArray, labels: Sequence[Label]) -> ArrowArray:
-        """Each code's group number. Every batch may have every label, and Python sees each only the first time."""
+        """Return each code's group number. Python sees a label only once, although every batch may have it."""
         used = pc.unique(codes)
         with self._numbering:
             _, by_code = self._numbers_by_code.setdefault(id(labels), (labels, array("i")))
@@ -106,7 +107,7 @@ def _in_arrow(numbers: "array[int]") -> ArrowArray:
 
 
 def split_into_jobs(pieces: list[Piece], groups_per_job: int) -> list[list[Piece]]:
-    """The pieces of each job, in the order of their groups. It empties the list, so that a run can be freed early."""
+    """Return the pieces of each job, in the order of their groups. This empties `pieces`, to free runs early."""
     jobs: dict[int, list[Piece]] = {}
     for run, first, end in pieces:
         while first < end:
@@ -119,10 +120,10 @@ def split_into_jobs(pieces: list[Piece], groups_per_job: int) -> list[list[Piece
 
 
 def rows_of(pieces: Sequence[Piece]) -> pa.RecordBatch:
-    """With the columns `number` and `path`."""
+    """Return the rows of the pieces, with the columns `number` and `path`."""
     return pa.concat_batches([piece.run.rows().slice(piece.first_row, piece.files) for piece in pieces])
 
 
 def as_integers(buffer: "pa.Buffer | bytes", code: str) -> Sequence[int]:
-    """A view of an Arrow buffer that Python can index with no conversion. `code` is that of `struct`."""
+    """View an Arrow buffer as integers that Python can index. `code` is a format character of `struct`."""
     return memoryview(buffer).cast(code)  # type: ignore[call-overload, no-any-return]

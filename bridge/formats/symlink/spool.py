@@ -1,4 +1,4 @@
-"""Room for what a full run has worked out and not yet written: memory at first, and then a temporary file."""
+"""Hold what a full run has worked out and not yet written: in memory at first, and then in a temporary file."""
 
 import os
 import threading
@@ -10,7 +10,7 @@ from bridge.errors import StorageError
 
 
 class Spool:
-    """From any thread. Its file has no name, and goes once nothing can read from it."""
+    """Stores data for any thread. Its file has no name, and goes once nothing can read from it."""
 
     def __init__(self, bytes_in_memory: int) -> None:
         self._room = bytes_in_memory
@@ -19,7 +19,7 @@ class Spool:
         self._end = 0
 
     def has_room_for(self, size: int) -> bool:
-        """If so, that room is taken."""
+        """Take this much of the room in memory, and tell whether there was enough."""
         with self._mutex:
             self._room -= size
             return self._room >= 0

@@ -1,7 +1,7 @@
-"""The rows and the bytes of each partition, for engines to plan their queries by.
+"""Count the rows and the bytes of each partition, which engines use to plan their queries.
 
-The state's `volumes` has both for each folder, once the output is in a metastore. A full run takes them from the log.
-A `remove` need not say what it takes away, so between full runs they are estimates.
+Once the output is in a metastore, the state has both for each folder under `statistics`. A full run takes them from the
+log. A `remove` need not say what it takes away, so between full runs they are estimates.
 """
 
 from collections.abc import Iterable, Sequence
@@ -24,8 +24,9 @@ def is_in_a_metastore(publication: Publication) -> bool:
 
 
 def statistics_of(published: PublishedVersion) -> dict[str, tuple[int, int | None, int]] | None:
-    """With each folder's files. None if they are not recorded, or an earlier release has moved on without them."""
-    recorded, manifests = published.format_state.get("volumes"), published.format_state["manifests"]
+    """Return each folder's files, rows and bytes, or None if they are not recorded for the published version."""
+    recorded = published.format_state.get("volumes")
+    manifests = published.format_state["manifests"]
     if not isinstance(recorded, dict) or published.format_state.get("volumes_version") != published.version:
         return None
     try:
@@ -39,13 +40,13 @@ def _pair(recorded: Sequence[int | None]) -> tuple[int | None, int]:
     return None if rows is None else int(rows), int(size or 0)
 
 
-class Tally:
-    """Adds up files, from any thread. One with no row count is taken to be like the others of its partition."""
+class StatisticsCounter:
+    """Adds up files, from any thread. A file with no row count is taken to be like the others of its partition."""
 
     def __init__(self, folders: PartitionFolders) -> None:
         self._folders = folders
         self._parts: list[tuple[str, int, int, int, int]] = []
-        """Each is a folder, its files, those of them that have a row count, their rows, and the bytes of all."""
+        """Each part has a folder, its files, the files with a row count, their rows, and the bytes of all files."""
 
     def add_files(self, files: Iterable[DataFile]) -> None:
         from bridge.delta.statistics import FileStatistics
@@ -56,7 +57,7 @@ class Tally:
             self._parts.append((self._folders.of(file.partition_values), 1, rows is not None, live, file.size or 0))
 
     def add_batch(self, batch: "FileBatch") -> None:
-        """None of its files has a deletion vector."""
+        """Add a batch in which no file has a deletion vector."""
         import pyarrow as pa
 
         from bridge.delta.statistics_columns import StatisticsColumns
@@ -69,7 +70,7 @@ class Tally:
         for code, files, counted, total, size in zip(*sums.to_pydict().values(), strict=True):
             self._parts.append((self._folders.of(batch.partitions[code]), files, counted, total or 0, size or 0))
 
-    def volumes(self) -> PartitionStatistics:
+    def statistics(self) -> PartitionStatistics:
         sums: dict[str, list[int]] = {}
         for folder, *numbers in self._parts:
             sums[folder] = [one + other for one, other in zip(sums.get(folder, [0] * 4), numbers, strict=True)]
@@ -80,18 +81,19 @@ class Tally:
 
 
 def edited(
-    before: Sequence[int | None], removed: Sequence[DataFile], kept: int, added: Sequence[int | None]
+    before: tuple[int, int | None, int], removed: Sequence[DataFile], kept: int, added: Sequence[int | None]
 ) -> list[int | None]:
-    """A partition's rows and bytes after some commits. `before` starts with its files, of which `kept` are left."""
+    """Estimate a partition's rows and bytes after some commits. Of its files in `before`, `kept` are left."""
     files, rows, size = before
-    assert files is not None
-    assert size is not None
     share = kept / files if files else 0.0
     if 0 < kept == files - len(removed) and size and all(file.size for file in removed):
         share = max(1 - sum(file.size or 0 for file in removed) / size, 1 / size)
-    kept_rows = 0 if not kept else None if rows is None else max(round(rows * share), min(rows, 1))
+    if not kept:
+        kept_rows = 0
+    elif rows is None:
+        kept_rows = None
+    else:
+        kept_rows = max(round(rows * share), min(rows, 1))  # Files are left, so never round down to no rows.
     added_rows, added_size = added
-    return [
-        None if kept_rows is None or added_rows is None else kept_rows + added_rows,
-        round(size * share) + (added_size or 0),
-    ]
+    total_rows = None if kept_rows is None or added_rows is None else kept_rows + added_rows
+    return [total_rows, round(size * share) + (added_size or 0)]

@@ -1,4 +1,4 @@
-"""The steps that write and delete manifests."""
+"""Plan the steps that write and delete manifests."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -15,7 +15,7 @@ _FEWEST_BATCHES = 32
 def manifest_steps(
     store: Store, writes: Mapping[str, Manifest], tags: Mapping[str, str], deletes: Sequence[str]
 ) -> list[Step]:
-    """All by partition folder. A write replaces only the manifest that has its tag, or none if it has no tag."""
+    """Plan by partition folder. A write replaces only the manifest with its tag, or needs there to be none."""
 
     def write_all(runner: Runner) -> None:
         done = runner.progress("Writing", len(writes))
@@ -45,7 +45,7 @@ def manifest_steps(
 
 
 def _nested(deletes: Sequence[str], writes: Collection[str]) -> set[str]:
-    """The stale manifests above or below a new one. Engines read subfolders too, so both would show rows twice."""
+    """Return the stale manifests above or below a new one. Engines read subfolders, and would show rows twice."""
     if not deletes:
         return set()
     above_writes = {parent for folder in writes for parent in _parents(folder)}
@@ -58,7 +58,7 @@ def _parents(folder: str) -> list[str]:
 
 
 def describe_faults(writes: Mapping[str, Manifest], tags: Mapping[str, str], deletes: Sequence[str]) -> dict[str, str]:
-    """What is wrong now with each manifest that `manifest_steps` would change."""
+    """Say what is wrong now with each manifest that `manifest_steps` would change."""
     faults = {folder: "lists other files" if tags.get(folder) else "is missing" for folder in writes}
     faults |= dict.fromkeys(deletes, "is stale: the partition is gone")
     return {folder: f"The manifest of {folder or 'the table'} {fault}." for folder, fault in faults.items()}
