@@ -26,8 +26,12 @@ class FilesystemStore:
         self._secrets = [value for value in storage_options.values() if isinstance(value, str) and len(value) > 3]
         self._base = ""
         with self._doing("reach", ""):
-            self._fs = storage_options.get("filesystem") or fsspec.url_to_fs(str(root), **storage_options)[0]
-            self._base = self._fs._strip_protocol(str(root)).rstrip("/")
+            self._fs: Any = storage_options.get("filesystem")
+            if self._fs:  # Every filesystem implements this hook, and fsspec has no other way to ask a given one.
+                base = self._fs._strip_protocol(str(root))
+            else:
+                self._fs, base = fsspec.url_to_fs(str(root), **storage_options)
+            self._base = base.rstrip("/")
         # The asynchronous filesystems are the object stores; others may share one connection.
         self.workers = 32 if self._fs.async_impl else 1
         self.writes_at_a_time = 1

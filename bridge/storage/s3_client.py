@@ -39,10 +39,12 @@ def connect(bucket: str, given: Mapping[str, str]) -> Any:
     if _is_plain(given, endpoint, is_unsigned):
         config |= {"region": given["region"], **({"endpoint": endpoint.rstrip("/")} if endpoint else {})}
     else:
+        from botocore.session import Session
+
         with aws_errors(StorageError, f"reach s3://{bucket}"):
             session = aws_session(given)
             config |= _resolve_endpoint(session, bucket, given)
-            certificates = session._session.get_config_variable("ca_bundle")
+            certificates = Session(profile=given.get("profile")).get_config_variable("ca_bundle")
             if not is_unsigned:
                 config["credential_provider"] = _provider(session, bucket)
     if "access_key_id" in given:
