@@ -178,7 +178,10 @@ class ObjectStore(ABC):
 
         A retry is safe: if the first try took effect, the second is a conflict.
         """
-        return "error sending request" in message and not re.search("retries|timed ?out", message, re.IGNORECASE)
+        summary = message.partition("\n")[0]  # The rest is a dump, which always mentions retries.
+        if "retries" in summary or re.search("timed ?out", message, re.IGNORECASE):
+            return False
+        return "error sending request" in summary
 
     def _bucket_call(self, method: str, **arguments: Any) -> Callable[[str], Any]:
         """Return a request that looks up the client at each try, since a failure may replace the client."""

@@ -61,6 +61,15 @@ class StoreSuite:
         assert store.folders("top") == ["one"]
         assert [entry.key for entry in store.walk("")] == ["top/one/file"]
 
+    def test_a_write_straight_after_a_conflict_succeeds(self, store):
+        """MinIO resets the connection after a conflict, and about one in three of the next requests meets that."""
+        tag = store.write("file", b"first", ABSENT)
+        for number in range(20):
+            with pytest.raises(Conflict):
+                store.write("file", b"other", ABSENT)
+            tag = store.write("file", b"x" * number, tag)
+        assert store.read("file").data == b"x" * 19
+
     def test_writes_files_together(self, store):
         tag = store.write("top/old/file", b"0")
         store.write("top/taken/other", b"0")
