@@ -1,12 +1,13 @@
 """An operator and a sensor for Airflow."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from bridge.commands.gc import collect_garbage
-from bridge.commands.result import Attempt
+from bridge.commands.result import Attempt, try_each
 from bridge.commands.status.overview import quick_status
 from bridge.commands.sync import sync
 from bridge.config.keywords import Keywords
@@ -90,26 +91,26 @@ class DeltaBridgeOperator(BaseOperator, _OnOneTable):
         self.aws_conn_id = aws_conn_id
 
     def execute(self, context: Any) -> dict[str, Any]:
-        """A config may have several entries for the table. All are tried, and the first one's result is returned."""
-        results, errors = [], []
+        """Sync every table config that the table has, and return the first result."""
         try:
             entries = self._entries()
         except UsageError as error:
             raise AirflowFailException(str(error)) from error
-        for options in entries:
-            try:
-                results.append(sync(options, full=self.full)[0])
-            except BridgeError as error:
-                errors.append(error)
-        for options in entries if self.gc else ():
-            collect_garbage(options)
-        for warning in (warning for result in results for warning in result.warnings):
-            self.log.warning("%s", warning)
-        if errors and isinstance(errors[0], Refused | UsageError):
-            raise AirflowFailException(str(errors[0])) from errors[0]
-        if errors:
-            raise errors[0]
-        return Attempt.of(results[0]).fields() | {"warnings": list(results[0].warnings)}
+        failures: list[Attempt] = []
+        synced = try_each(partial(sync, full=self.full), entries, failures.append, catch=BridgeError)
+        if self.gc:
+            for options in entries:
+                collect_garbage(options)
+        for result, _ in synced:
+            for warning in result.warnings:
+                self.log.warning("%s", warning)
+        first_error = failures[0].error if failures else None
+        if isinstance(first_error, Refused | UsageError):
+            raise AirflowFailException(str(first_error)) from first_error
+        if first_error:
+            raise first_error
+        result, _ = synced[0]
+        return Attempt.of(result).fields() | {"warnings": list(result.warnings)}
 
 
 class DeltaVersionSensor(BaseSensorOperator, _OnOneTable):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from bridge.commands.result import Attempt
+from bridge.commands.result import Attempt, try_each
 from bridge.commands.sync import sync
 from bridge.config.options import Options, Target
 from bridge.config.outputs import group_by_target
@@ -45,15 +45,9 @@ def handler(event: Any, context: object = None) -> dict[str, list[dict[str, str]
 
 
 def _sync_output(entries: list[Options], *, full: bool = False) -> bool:
-    succeeded = True
-    for options in entries:
-        try:
-            result, _ = sync(options, full=full)
-            _log(Attempt.of(result))
-        except Exception as error:
-            _log(Attempt.failure(options.table, error))
-            succeeded = False
-    return succeeded
+    """Sync every table config of one output, and tell whether they all succeeded."""
+    synced = try_each(lambda options: _log(Attempt.of(sync(options, full=full)[0])), entries, _log)
+    return len(synced) == len(entries)
 
 
 def _log(attempt: Attempt) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 from bridge.cli import output
 from bridge.cli.arguments import engine_addresses
-from bridge.commands.result import Attempt
+from bridge.commands.result import Attempt, try_each
 from bridge.commands.sync import sync
 from bridge.config.options import Options
 from bridge.config.outputs import combine
-from bridge.errors import BridgeError, UsageError
+from bridge.errors import UsageError
 
 
 def for_each_table(tables: list[Options], arguments: Namespace) -> int:
@@ -19,16 +19,13 @@ def for_each_table(tables: list[Options], arguments: Namespace) -> int:
     combined = combine(tables)
     if arguments.command != "ddl":  # Each entry's SQL is for its own engine.
         tables = combined
-    worst = 0
-    for options in tables:
-        try:
-            status = _COMMANDS[arguments.command](options, arguments)
-        except Exception as error:
-            attempt = Attempt.failure(options.table, error)
-            output.failure(attempt, getattr(arguments, "json", False), len(tables) > 1)
-            status = error.exit_status if isinstance(error, BridgeError) else 1
-        worst = max(worst, status)
-    return worst
+    statuses = [0]
+
+    def report(attempt: Attempt) -> None:
+        statuses.append(output.failure(attempt, getattr(arguments, "json", False), len(tables) > 1))
+
+    try_each(lambda options: statuses.append(_COMMANDS[arguments.command](options, arguments)), tables, report)
+    return max(statuses)
 
 
 def _regenerate(options: Options, arguments: Namespace) -> int:

@@ -80,8 +80,5 @@ def _warn_of(failures: Iterable[tuple[str, BridgeError]]) -> None:
 
 
 def _fail(failures: Iterable[tuple[object, BridgeError]], arguments: Namespace, *, one_of_several: bool = True) -> int:
-    status = 0
-    for place, error in failures:
-        output.failure(Attempt.failure(place, error), getattr(arguments, "json", False), one_of_several)
-        status = max(status, error.exit_status)
-    return status
+    as_json = getattr(arguments, "json", False)
+    return max((output.failure(Attempt.failure(*failure), as_json, one_of_several) for failure in failures), default=0)

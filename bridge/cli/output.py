@@ -57,11 +57,13 @@ def complain(error: BridgeError, table: str = "") -> None:
     print(f"{heading}: {table}: {error}" if table else f"{heading}: {error}", file=sys.stderr)
 
 
-def failure(attempt: Attempt, as_json: bool, one_of_several: bool) -> None:
+def failure(attempt: Attempt, as_json: bool, one_of_several: bool) -> int:
+    """Print a failed attempt, and return its exit status."""
     assert attempt.error
     if as_json:
         print_json(attempt.fields())
     complain(attempt.error, attempt.table if one_of_several else "")
+    return attempt.error.exit_status
 
 
 def summary(result: Result) -> str:

@@ -4,8 +4,8 @@ Callers may unpack `Result` and `Verification`, so their fields stay as they are
 """
 
 import json
-from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -13,6 +13,8 @@ from bridge.config.options import REMEMBERED_BY_NAME, REMEMBERED_BY_OUTPUT, Opti
 from bridge.errors import BridgeError, Notice, Refused, as_bridge_error
 from bridge.formats.format import Format, Plan
 from bridge.publication.state import PublishedVersion, State
+
+T = TypeVar("T")
 
 BLANK: dict[str, Any] = {
     "table": None, "outcome": "unchanged", "version": None, "mode": None, "written": 0, "deleted": 0, "reason": None,
@@ -199,3 +201,19 @@ class Attempt(Struct, frozen=True, kw_only=True):
         if not self.result.dry_run:  # A real run's changes can be a hundred thousand lines, and its counts say enough.
             del fields["changes"]
         return fields
+
+
+def try_each(
+    work: Callable[[Options], T],
+    tables: Iterable[Options],
+    on_failure: Callable[[Attempt], object],
+    catch: type[Exception] = Exception,
+) -> list[T]:
+    """Run `work` on every table config, even after a failure, and return the results of the calls that succeeded."""
+    results = []
+    for options in tables:
+        try:
+            results.append(work(options))
+        except catch as error:
+            on_failure(Attempt.failure(options.table, error))
+    return results

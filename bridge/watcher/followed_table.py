@@ -7,8 +7,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
-from bridge.commands.result import Attempt
+from bridge.commands.result import Attempt, Result, try_each
 from bridge.commands.sync import sync
 from bridge.config.options import Options
 from bridge.delta.log import DeltaLog
@@ -111,22 +112,19 @@ class FollowedTable:
         return self.last if is_news else None
 
     def _sync(self, *, full: bool) -> Attempt:
-        """Every entry is tried, and then the first failure is raised."""
-        results, errors, positions = [], [], []
-        for options in self.entries:
-            try:
-                result, published = sync(options, full=full)
-            except Exception as error:
-                errors.append(error)
-                continue
-            positions.append(published.position)
-            # A commit may come between two entries. The first has not seen it, so it must still count as news.
-            self._position, self.latest = positions[0], published.version
+        """Sync every table config, and then raise the first failure, if there was one."""
+        failures: list[Attempt] = []
+        synced = try_each(partial(sync, full=full), self.entries, failures.append)
+        results: list[Result] = []
+        for result, published in synced:
+            if not results:  # A commit may land between two syncs. The first has not seen it, so it must count as new.
+                self._position = published.position
+            self.latest = published.version
             self.format = result.format
             self.housekeeping.note_sync(published, updated=result.outcome == "updated", full=full)
             results.append(result.without_changes())
-        if errors:
-            raise errors[0]
+        if failures and failures[0].error:
+            raise failures[0].error
         return Attempt.of(next((result for result in results if result.outcome == "updated"), results[0]))
 
     def _back_off(self) -> None:
