@@ -137,16 +137,15 @@ def unregister(
 
 
 def prune(config: "Config | str | os.PathLike[str]", *, dry_run: bool = False) -> "list[Removal]":
-    """Drop the config's orphans from their catalogs. If a listing failed, the others go, and then that is raised."""
-    from bridge.commands.orphans import survey_catalogs
-    from bridge.commands.unregister import prune_orphan
+    """Drop the config's orphans from their catalogs. If a listing or a drop fails, go on, and then raise that error."""
+    from bridge.commands.unregister import prune_orphans
     from bridge.config.lake import Config
 
-    config = (config if isinstance(config, Config) else load_config(config)).with_default_catalog()
-    lake = config.search()
-    survey = survey_catalogs(config, lake)
-    removals = [prune_orphan(orphan, dry_run=dry_run) for orphan in survey.orphans]
-    for _, error in (*lake.failures, *survey.failures):
+    if not isinstance(config, Config):
+        config = load_config(config)
+    removals, failures = prune_orphans(config, dry_run=dry_run)
+    if failures:
+        _, error = failures[0]
         raise error
     return removals
 

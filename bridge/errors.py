@@ -68,6 +68,10 @@ class PostCommitError(BridgeError):
     code = "post_commit_failed"
 
 
+Failure = tuple[object, BridgeError]
+"""A failure pairs a table, a prefix or a catalog with the error that it gave."""
+
+
 class Malformed(Exception):
     """Input breaks its format's rules. Whoever knows which file it came from makes a `BridgeError` of this."""
 

@@ -54,7 +54,7 @@ def _unregister(options: Options, arguments: Namespace) -> int:
     removal = unregister(options, purge=arguments.purge, dry_run=arguments.dry_run)
     output.removal(removal, arguments.json)
     if options.configured and removal.outcome == "updated":
-        output.warn(["A sync of the config will publish it again, unless it is excluded or taken out."])
+        output.warn("A sync of the config will publish it again, unless it is excluded or taken out.")
     return 0
 
 
@@ -62,7 +62,8 @@ def _ddl(options: Options, arguments: Namespace) -> int:
     from bridge.commands.ddl import ddl_of
 
     sql, warnings = ddl_of(options)
-    output.ddl(sql, [warning.text for warning in warnings])
+    output.say(sql, end="")
+    output.warn(*(warning.text for warning in warnings))
     return 0
 
 

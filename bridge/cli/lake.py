@@ -2,29 +2,29 @@
 
 from argparse import Namespace
 from collections.abc import Iterable
+from functools import partial
 
 from bridge.cli import output
 from bridge.cli.commands import for_each_table
 from bridge.cli.output import say
 from bridge.commands.result import Attempt
-from bridge.config.lake import Config, Lake
-from bridge.errors import BridgeError, as_bridge_error
+from bridge.config.lake import Config
+from bridge.errors import BridgeError, Failure, as_bridge_error
 
 
 def run_on_lake(config: Config, arguments: Namespace) -> int:
-    if arguments.command == "prune":
-        config = config.with_default_catalog()
-    lake = config.search()
     if arguments.command == "status":
-        return _status(config, lake, arguments)
+        return _status(config, arguments)
     if arguments.command == "prune":
-        return _prune(config, lake, arguments)
+        return _prune(config, arguments)
 
-    # A prefix may be empty for now, which should not fail the job that publishes the others.
-    must_have_tables = arguments.command == "verify" or not lake.tables
-    output.warn(error.cause for _, error in lake.empty_prefixes if not must_have_tables)
+    lake = config.search()
+    failures: list[Failure] = [*lake.failures]
+    if arguments.command == "verify" or not lake.tables:
+        failures += lake.empty_prefixes
+    else:  # A prefix may be empty for now, which should not fail the job that publishes the others.
+        output.warn(*(error.cause for _, error in lake.empty_prefixes))
     status = for_each_table(lake.tables, arguments)
-    failures: list[tuple[object, BridgeError]] = [*lake.failures, *(lake.empty_prefixes if must_have_tables else ())]
     if arguments.command == "verify":
         from bridge.commands.orphans import survey_catalogs
 
@@ -36,12 +36,13 @@ def run_on_lake(config: Config, arguments: Namespace) -> int:
     return max(status, _fail(failures, arguments))
 
 
-def _status(config: Config, lake: Lake, arguments: Namespace) -> int:
+def _status(config: Config, arguments: Namespace) -> int:
     from bridge.cli import status_output
     from bridge.commands.orphans import survey_catalogs
     from bridge.commands.status.full import full_status
     from bridge.commands.status.overview import overview
 
+    lake = config.search()
     survey = survey_catalogs(config, lake)
     _warn_of(survey.failures)
     if len(lake.tables) == 1 and not (survey.orphans or lake.failures or lake.empty_prefixes):
@@ -57,28 +58,21 @@ def _status(config: Config, lake: Lake, arguments: Namespace) -> int:
     return int(could_not_look or (arguments.check and any(row.state != "current" for row in rows)))
 
 
-def _prune(config: Config, lake: Lake, arguments: Namespace) -> int:
-    from bridge.commands.orphans import survey_catalogs
-    from bridge.commands.unregister import prune_orphan
+def _prune(config: Config, arguments: Namespace) -> int:
+    from bridge.commands.unregister import prune_orphans
 
-    output.warn(error.cause for _, error in lake.empty_prefixes)
-    survey = survey_catalogs(config, lake)
-    failures: list[tuple[object, BridgeError]] = [*lake.failures, *survey.failures]
-    for orphan in survey.orphans:
-        try:
-            output.removal(prune_orphan(orphan, dry_run=arguments.dry_run), arguments.json)
-        except Exception as error:
-            failures.append((orphan.options.table, as_bridge_error(error)))
-    if not (survey.orphans or failures or arguments.json):
+    report = partial(output.removal, as_json=arguments.json)
+    removals, failures = prune_orphans(config, dry_run=arguments.dry_run, report=report, warn=output.warn)
+    if not (removals or failures or arguments.json):
         say("There is no orphan.")
     return _fail(failures, arguments)
 
 
 def _warn_of(failures: Iterable[tuple[str, BridgeError]]) -> None:
     """A policy that was enough for an earlier release may not allow a catalog to be listed."""
-    output.warn(f"Orphans were not looked for in {place}. {error.cause}" for place, error in failures)
+    output.warn(*(f"Orphans were not looked for in {place}. {error.cause}" for place, error in failures))
 
 
-def _fail(failures: Iterable[tuple[object, BridgeError]], arguments: Namespace, *, one_of_several: bool = True) -> int:
+def _fail(failures: Iterable[Failure], arguments: Namespace, *, one_of_several: bool = True) -> int:
     as_json = getattr(arguments, "json", False)
     return max((output.failure(Attempt.failure(*failure), as_json, one_of_several) for failure in failures), default=0)

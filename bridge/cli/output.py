@@ -81,12 +81,7 @@ def result(result: Result, as_json: bool) -> None:
     else:
         say(f"{result.table}: {summary(result)}")
         indented(result.changes if result.dry_run else filter(None, [result.metadata_location]))
-    warn(result.warnings)
-
-
-def ddl(sql: str, warnings: list[str]) -> None:
-    say(sql, end="")
-    warn(warnings)
+    warn(*result.warnings)
 
 
 def removal(done: "Removal", as_json: bool) -> None:
@@ -144,7 +139,7 @@ def history(options: Options, commits: "list[HistoryEntry]", as_json: bool) -> N
 
 
 def garbage(done: "Collection", found: "Garbage", as_json: bool) -> None:
-    warn(done.warnings)
+    warn(*done.warnings)
     if as_json:
         print_json(vars(done))
         return
@@ -178,7 +173,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def warn(warnings: Iterable[str]) -> None:
+def warn(*warnings: str) -> None:
     for warning in warnings:
         print(f"Warning: {warning}", file=sys.stderr)
 

@@ -1,6 +1,7 @@
 """Take a table out of its catalog, and if asked, delete all that we wrote for it."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,9 +9,10 @@ from msgspec.structs import replace
 
 from bridge.catalogs.registrations import ownership_of, plan_retirement
 from bridge.commands.context import Context, open_context
-from bridge.commands.orphans import Orphan
+from bridge.commands.orphans import Orphan, survey_catalogs
+from bridge.config.lake import Config
 from bridge.config.options import Options
-from bridge.errors import Refused, UsageError
+from bridge.errors import Failure, Refused, UsageError, as_bridge_error
 from bridge.publication.lease import hold
 from bridge.publication.plan import Phase, Runner, Step, in_order
 from bridge.publication.state import PublishedVersion, State
@@ -132,6 +134,30 @@ def _sweep(context: Context) -> None:
         store.remove_empty_folders(folder)
     if not store.walk(OWN_FOLDER):  # The other format may be at work there.
         store.remove_empty_folders(OWN_FOLDER)
+
+
+def prune_orphans(
+    config: Config,
+    *,
+    dry_run: bool,
+    report: Callable[[Removal], object] = lambda removal: None,
+    warn: Callable[[str], object] = lambda text: None,
+) -> tuple[list[Removal], list[Failure]]:
+    """Drop every orphan of a config, even after a failure. Call `report` at each drop, and `warn` of empty prefixes."""
+    config = config.with_default_catalog()
+    lake = config.search()
+    for _, empty in lake.empty_prefixes:
+        warn(empty.cause)
+    survey = survey_catalogs(config, lake)
+    removals = []
+    failures: list[Failure] = [*lake.failures, *survey.failures]
+    for orphan in survey.orphans:
+        try:
+            removals.append(prune_orphan(orphan, dry_run=dry_run))
+            report(removals[-1])
+        except Exception as error:
+            failures.append((orphan.options.table, as_bridge_error(error)))
+    return removals, failures
 
 
 def prune_orphan(orphan: Orphan, *, dry_run: bool = False) -> Removal:
