@@ -106,10 +106,7 @@ def status(
         return (quick_status if full is False else full_status)(parse_options(table, options))
     no_options_beside_a_config(options)
     lake = table.search()
-    survey = survey_catalogs(table, lake)
-    for place, error in survey.failures:
-        logger.warning("Orphans were not looked for in %s. %s", place, error.cause)
-    return overview(lake, survey, full=bool(full))
+    return overview(lake, survey_catalogs(table, lake, logger.warning), full=bool(full))
 
 
 def history(table: TableArgument, *, limit: int | None = None, **options: Unpack[Keywords]) -> "list[HistoryEntry]":

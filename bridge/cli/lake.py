@@ -9,7 +9,7 @@ from bridge.cli.commands import for_each_table
 from bridge.cli.output import say
 from bridge.commands.result import Attempt
 from bridge.config.lake import Config
-from bridge.errors import BridgeError, Failure, as_bridge_error
+from bridge.errors import Failure, as_bridge_error
 
 
 def run_on_lake(config: Config, arguments: Namespace) -> int:
@@ -28,9 +28,7 @@ def run_on_lake(config: Config, arguments: Namespace) -> int:
     if arguments.command == "verify":
         from bridge.commands.orphans import survey_catalogs
 
-        survey = survey_catalogs(config, lake)
-        _warn_of(survey.failures)
-        for orphan in survey.orphans:
+        for orphan in survey_catalogs(config, lake, output.warn).orphans:
             output.orphan(orphan, arguments.json)
             status = max(status, 1)
     return max(status, _fail(failures, arguments))
@@ -43,8 +41,7 @@ def _status(config: Config, arguments: Namespace) -> int:
     from bridge.commands.status.overview import overview
 
     lake = config.search()
-    survey = survey_catalogs(config, lake)
-    _warn_of(survey.failures)
+    survey = survey_catalogs(config, lake, output.warn)
     if len(lake.tables) == 1 and not (survey.orphans or lake.failures or lake.empty_prefixes):
         try:
             rows = [full_status(lake.tables[0])]
@@ -66,11 +63,6 @@ def _prune(config: Config, arguments: Namespace) -> int:
     if not (removals or failures or arguments.json):
         say("There is no orphan.")
     return _fail(failures, arguments)
-
-
-def _warn_of(failures: Iterable[tuple[str, BridgeError]]) -> None:
-    """A policy that was enough for an earlier release may not allow a catalog to be listed."""
-    output.warn(*(f"Orphans were not looked for in {place}. {error.cause}" for place, error in failures))
 
 
 def _fail(failures: Iterable[Failure], arguments: Namespace, *, one_of_several: bool = True) -> int:

@@ -1,6 +1,6 @@
 """The catalog entries that we made for a config's tables, and that the config no longer keeps up to date."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from bridge.config.lake import Config, Lake
 from bridge.config.options import Options
 from bridge.config.parsers import Name
 from bridge.delta.log import DeltaLog
-from bridge.errors import BridgeError, UsageError
+from bridge.errors import BridgeError, Failure, UsageError
 from bridge.storage.location import Location, split_url
 from bridge.storage.registry import open_store
 from bridge.threads import each
@@ -34,15 +34,16 @@ class Survey:
     entries: Mapping[str, Mapping[Name, CatalogTable]]
     """Ours in each catalog that could be listed, by the catalog's address."""
     orphans: list[Orphan]
-    failures: list[tuple[str, BridgeError]]
+    failures: list[Failure]
     """The catalogs and the tables that could not be listed. Nothing is an orphan on their account."""
 
 
-def survey_catalogs(config: Config, lake: Lake) -> Survey:
-    """Lists every catalog that the config names."""
+def survey_catalogs(config: Config, lake: Lake, warn: Callable[[str], object] = lambda text: None) -> Survey:
+    """List every catalog that the config names, find the orphans, and `warn` of each place that could not be listed."""
     examples = [*config.tables, *(discovery.options_for("database/table") for discovery in config.discoveries)]
     catalogs = {options.catalog_address: options for options in examples if options.catalog and not config.is_selection}
-    entries, failures = {}, []
+    entries = {}
+    failures: list[Failure] = []
     for address, example in catalogs.items():
         try:
             with closing(open_catalog(example)) as catalog:
@@ -65,6 +66,8 @@ def survey_catalogs(config: Config, lake: Lake) -> Survey:
         if (table := judge.table_of(entry))
     ]
     orphans = sorted(filter(None, each(judged, candidates, _WORKERS)), key=lambda orphan: str(orphan.options.name))
+    for place, failure in failures:  # A policy that was enough for an earlier release may forbid listing a catalog.
+        warn(f"Orphans were not looked for in {place}. {failure.cause}")
     return Survey(entries=entries, orphans=orphans, failures=failures)
 
 
