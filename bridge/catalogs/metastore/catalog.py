@@ -5,7 +5,7 @@ from functools import partial
 
 from bridge.catalogs.catalog import SLOTS, CatalogTable, IcebergDefinition, Ownership, TableDefinition, not_ours
 from bridge.catalogs.metastore.metastore import METADATA_LOCATION, ExistingTable, Metastore, TableSpec
-from bridge.catalogs.metastore.pointer import Pointer, output_of
+from bridge.catalogs.metastore.pointer import Pointer
 from bridge.catalogs.metastore.reconciler import Reconciler
 from bridge.catalogs.metastore.specs import (
     ADOPTED,
@@ -17,6 +17,7 @@ from bridge.catalogs.metastore.specs import (
     TABLE,
     VERSION,
     catalog_of_view,
+    output_of,
     view_spec,
     with_parameters,
     without_statistics,
@@ -60,8 +61,9 @@ class MetastoreCatalog:
                 self._metastore.update(name, marked, existing)
 
     def plan(self, entry: TableDefinition, ownership: Ownership, options: Options) -> list[Step]:
+        reconciler = Reconciler(self._metastore, ownership, adopt=options.adopt)
         if isinstance(entry, IcebergDefinition):
-            return self._plan_iceberg(entry, ownership, options)
+            return self._plan_iceberg(reconciler, entry)
         relation = entry.relation
         if (entry.atomic or relation.view) and not all(ENGINES[name].reads_presto_views for name in relation.engines):
             raise Refused(
@@ -69,7 +71,6 @@ class MetastoreCatalog:
                 "Use --rewrite, or create Redshift's own view with `ddl --engine redshift --view`.",
                 code="unsupported_view",
             )
-        reconciler = Reconciler(self._metastore, ownership, adopt=options.adopt)
         if entry.atomic:
             return Switch(reconciler, entry, options).plan()
 
@@ -109,12 +110,12 @@ class MetastoreCatalog:
     def close(self) -> None:
         self._metastore.close()
 
-    def _plan_iceberg(self, entry: IcebergDefinition, ownership: Ownership, options: Options) -> list[Step]:
+    def _plan_iceberg(self, reconciler: Reconciler, entry: IcebergDefinition) -> list[Step]:
         name = entry.relation.name
         existing = self._metastore.get(name)
-        steps = Pointer(self._metastore, entry, ownership, adopt=options.adopt).plan(existing)
+        steps = Pointer(reconciler, entry).plan(existing)
         if existing and existing.spec.view_text:
-            steps += Reconciler(self._metastore, ownership, adopt=False).plan_leftovers(name, keep=[])
+            steps += reconciler.plan_leftovers(name, keep=[])
         return steps
 
     def _plan_release(

@@ -5,8 +5,6 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
-from msgspec import structs
-
 from bridge.catalogs.catalog import SLOTS, Baseline, Ownership, not_ours, other_format
 from bridge.catalogs.metastore.metastore import (
     ConcurrentUpdate,
@@ -26,6 +24,7 @@ from bridge.catalogs.metastore.specs import (
     data_locations,
     merged,
     needs_rebuild,
+    output_of,
     same_definition,
     same_place,
     table_spec,
@@ -47,26 +46,32 @@ _PARTITIONS_NAMED = 5
 
 
 class Reconciler:
+    """This class decides whether we may change a table in a metastore, and plans and makes the changes."""
+
     def __init__(self, metastore: Metastore, ownership: Ownership, *, adopt: bool) -> None:
         self._metastore = metastore
-        self._adopt = adopt
+        self.adopt = adopt
         self.ownership = ownership
 
     def find(self, name: Name) -> ExistingTable | None:
-        """The entry, if there is one. Raises unless we may change it."""
+        """Return the catalog table of this name, if any. Raise unless we may make it a symlink table or a view."""
         existing = self._metastore.get(name)
-        if existing is None:
-            return None
-        owner = existing.spec.parameters.get(OUTPUT)
-        if self.ownership.owns(owner):
-            if existing.spec.format != "symlink" and not self._adopt:
-                raise other_format(name, existing.spec.format)
-            return existing
-        if not (existing.is_symlink or owner):
-            raise not_ours(name, None, "It is no symlink table, so --adopt cannot take it. Choose another name.")
-        if not self._adopt:
-            raise not_ours(name, owner, "Pass --adopt to take it over, or choose another name.")
+        if existing:
+            self.check_may_change(name, existing, "symlink")
         return existing
+
+    def check_may_change(self, name: Name, existing: ExistingTable, format: str) -> None:
+        """Raise unless the catalog table serves our output in this format, or `--adopt` may take it over."""
+        owner = output_of(existing.spec) if format == "iceberg" else existing.spec.parameters.get(OUTPUT)
+        if not (owner or existing.is_symlink):
+            obstacle = "It has data of its own" if format == "iceberg" else "It is no symlink table"
+            raise not_ours(name, None, f"{obstacle}, so --adopt cannot take it. Choose another name.")
+        if self.adopt:
+            return
+        if not self.ownership.owns(owner):
+            raise not_ours(name, owner, "Pass --adopt to take it over, or choose another name.")
+        if existing.spec.format != format:
+            raise other_format(name, existing.spec.format)
 
     def plan_table(
         self,
@@ -85,12 +90,13 @@ class Reconciler:
         if existing:
             wanted = with_text_keys_of(existing.spec, wanted)
         if existing is None or needs_rebuild(wanted, existing.spec):
-            steps = self.plan_definition(name, with_parameters(wanted, {VERSION: "", OFFLINE: BUILDING}), existing)
-            if existing and not existing.spec.view_text and not is_slot:  # Its manifests are about to move.
-                steps = [structs.replace(step, phase=Phase.PREPARE) for step in steps]
+            # The manifests of a table that is in use are about to move, so that table must go offline first.
+            phase = Phase.PREPARE if existing and not existing.spec.view_text and not is_slot else Phase.COMMIT
+            offline = with_parameters(wanted, {VERSION: "", OFFLINE: BUILDING})
+            steps = self.plan_definition(name, offline, existing, phase)
             if wanted.partition_columns:
                 steps += self._plan_partitions(name, relation, relation.folders, {})
-            finish = partial(self._update, name, wanted, None)
+            finish = partial(self.update, name, None, partial(self._next_spec, name, wanted))
             return [*steps, catalog_step(f"record the version in {name}", finish, drift=False)]
 
         steps = []
@@ -104,14 +110,16 @@ class Reconciler:
             steps = self._plan_partitions(name, relation, relation.folders, listed)
         return steps + self.plan_definition(name, wanted, existing)
 
-    def plan_definition(self, name: Name, wanted: TableSpec, existing: ExistingTable | None) -> list[Step]:
-        """Create, rebuild or update a table or a view, apart from its partitions."""
+    def plan_definition(
+        self, name: Name, wanted: TableSpec, existing: ExistingTable | None, rebuild_phase: Phase = Phase.COMMIT
+    ) -> list[Step]:
+        """Plan the steps that create, rebuild or update a table or a view, apart from its partitions."""
         if existing is None:
             return [catalog_step(f"create {name}", partial(self._metastore.create, name, wanted))]
         spec = merged(wanted, existing.spec)
         if needs_rebuild(wanted, existing.spec):
-            return [catalog_step(f"rebuild {name}", partial(self._rebuild, name, spec, existing))]
-        update = partial(self._update, name, wanted, existing)
+            return [self.rebuild_step(name, spec, existing, rebuild_phase)]
+        update = partial(self.update, name, existing, partial(self._next_spec, name, wanted))
         is_usable = (existing.is_symlink or spec.view_text) and existing.spec.parameters.get(OFFLINE) != BUILDING
         if not (is_usable and same_definition(spec, existing.spec)):
             return [catalog_step(f"update the definition of {name}", update)]
@@ -128,6 +136,31 @@ class Reconciler:
             if existing and self.ownership.owns(existing.spec.parameters.get(OUTPUT)):
                 steps.append(catalog_step(f"drop {table}", partial(self._metastore.drop, table)))
         return steps
+
+    def rebuild_step(self, name: Name, spec: TableSpec, existing: ExistingTable, phase: Phase = Phase.COMMIT) -> Step:
+        def rebuild() -> None:
+            self._metastore.drop(name)
+            self._metastore.create(name, spec, replacing=existing)
+
+        return catalog_step(f"rebuild {name}", rebuild, phase)
+
+    def update(self, name: Name, existing: ExistingTable | None, change: Callable[[ExistingTable], TableSpec]) -> None:
+        """Apply `change` by compare-and-swap, and retry after a lost race. Passing `existing` saves the first read."""
+        for _ in range(_UPDATE_ATTEMPTS):
+            existing = existing or self._metastore.get(name)
+            if existing is None:
+                break
+            try:
+                self._metastore.update(name, change(existing), existing)
+                return
+            except ConcurrentUpdate:
+                logger.debug("%s was changed by someone else. Reading it again", name)
+                existing = None
+        raise CatalogError(f"Someone else keeps changing {name}, or has dropped it.", "Run again.")
+
+    def _next_spec(self, name: Name, wanted: TableSpec, existing: ExistingTable) -> TableSpec:
+        self.check_may_change(name, existing, "symlink")
+        return merged(wanted, existing.spec)
 
     def _is_at(self, baseline: Baseline, wanted: TableSpec, existing: ExistingTable) -> bool:
         expected = {OUTPUT: self.ownership.output, TABLE_ID: self.ownership.table_id, VERSION: str(baseline.version)}
@@ -178,24 +211,6 @@ class Reconciler:
             drop = partial(self._metastore.drop_partitions, name, gone)
             steps.append(catalog_step(f"drop {_describe(name, gone)}", drop))
         return steps
-
-    def _rebuild(self, name: Name, spec: TableSpec, existing: ExistingTable) -> None:
-        self._metastore.drop(name)
-        self._metastore.create(name, spec, replacing=existing)
-
-    def _update(self, name: Name, wanted: TableSpec, existing: ExistingTable | None) -> None:
-        """`existing` spares a call, if it is known."""
-        for _ in range(_UPDATE_ATTEMPTS):
-            existing = existing or self.find(name)
-            if existing is None:
-                break
-            try:
-                self._metastore.update(name, merged(wanted, existing.spec), existing)
-                return
-            except ConcurrentUpdate:
-                logger.debug("%s was changed by someone else. Reading it again", name)
-                existing = None
-        raise CatalogError(f"Someone else keeps changing {name}, or has dropped it.", "Run again.")
 
 
 def _statistics_step(call: Callable[[], None]) -> Step:

@@ -16,6 +16,7 @@ from bridge.engines.columns import Column, type_name
 from bridge.engines.profiles import METASTORE, TRINO, metastore_dialect
 from bridge.engines.quoting import catalog_comment
 from bridge.engines.relation import IcebergRelation, Relation
+from bridge.storage.store import OWN_FOLDER
 
 # Our parameters. Users have them stored, so their names and meanings stay.
 PREFIX = "delta_bridge."
@@ -109,6 +110,12 @@ def view_spec(relation: Relation, ownership: Ownership, behind: Name, view_catal
         parameters={"presto_view": "true", "comment": "Presto View", **_marks(ownership)},
     )
     return _with_copied_comments(spec, relation.comment)
+
+
+def output_of(spec: TableSpec) -> str | None:
+    """Return the output that a catalog table serves, even if an engine's Iceberg commit has dropped our parameters."""
+    output, found, _ = spec.parameters.get(METADATA_LOCATION, "").rpartition(f"/{OWN_FOLDER}/")
+    return spec.parameters.get(OUTPUT) or (output if found else None)
 
 
 def data_locations(data_url: str, ownership: Ownership) -> tuple[str, ...]:
