@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import closing
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from bridge.cli.arguments import engine_addresses
 from bridge.cli.output import print_json, say
@@ -48,7 +48,7 @@ def selftest(given: dict[str, Any], arguments: Namespace) -> int:
         for verdict in verdicts:
             results[verdict.result] += 1
             if arguments.json:
-                print_json(vars(verdict) | {"outcome": "failed" if verdict.result == "wrong" else "unchanged"})
+                print_json(asdict(verdict) | {"outcome": "failed" if verdict.result == "wrong" else "unchanged"})
             else:
                 say(f"{verdict.case:{width}}  {verdict.format:7}  {verdict.result:9}  {verdict.detail}".rstrip())
     if not arguments.json:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from bridge.catalogs.catalog import CatalogTable, normalize_url
@@ -20,8 +20,7 @@ from bridge.threads import each
 _WORKERS = 16
 
 
-@dataclass(frozen=True, kw_only=True)
-class Orphan:
+class Orphan(Struct, frozen=True, kw_only=True):
     options: Options
     """Those that `unregister` needs for it. Their addresses come from the config, and never from the catalog."""
     output: str
@@ -29,8 +28,7 @@ class Orphan:
     cause: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Survey:
+class Survey(Struct, frozen=True, kw_only=True):
     entries: Mapping[str, Mapping[Name, CatalogTable]]
     """Ours in each catalog that could be listed, by the catalog's address."""
     orphans: list[Orphan]

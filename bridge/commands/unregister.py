@@ -1,6 +1,5 @@
 """Take a table out of its catalog, and if asked, delete all that we wrote for it."""
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -33,8 +32,11 @@ class Removal:
     dry_run: bool
 
 
-def unregister(options: Options, *, purge: bool = False, dry_run: bool = False, known_as: str = "") -> Removal:
-    """The table itself need not exist any more. `known_as` is another URL by which the entry may name its output."""
+def unregister(
+    options: Options, *, purge: bool = False, dry_run: bool = False, orphan: Orphan | None = None
+) -> Removal:
+    """Drop a name from its catalog, or hand back an adopted table. The Delta table need not exist any more."""
+    known_as = orphan.output if orphan else ""
     if not (options.name or purge):
         raise UsageError("The table needs a name in the catalog.", "Add --name DB.TABLE.")
     with open_context(options) as context:
@@ -60,6 +62,8 @@ def unregister(options: Options, *, purge: bool = False, dry_run: bool = False, 
             if files:
                 _sweep(context)
     changes = tuple(change for step in steps if step.action == "catalog" for change in step.changes)
+    if orphan:
+        changes = tuple(f"{change}: {orphan.cause}" for change in changes)
     return Removal(
         table=str(options.table),
         name=str(options.name) if options.name else None,
@@ -161,6 +165,4 @@ def prune_orphans(
 
 
 def prune_orphan(orphan: Orphan, *, dry_run: bool = False) -> Removal:
-    """Deletes no file. An adopted table is handed back."""
-    removal = unregister(orphan.options, dry_run=dry_run, known_as=orphan.output)
-    return dataclasses.replace(removal, changes=tuple(f"{change}: {orphan.cause}" for change in removal.changes))
+    return unregister(orphan.options, dry_run=dry_run, orphan=orphan)

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
+
+from msgspec import Struct
 
 from bridge.config.options import Options, parse_options
 from bridge.errors import UsageError
@@ -16,8 +17,7 @@ _MAX_DEPTH = 4
 TEMPLATED = ("name", "output", "read_as")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Discovery:
+class Discovery(Struct, frozen=True, kw_only=True):
     """In its templated options, `{table}` stands for a table's path below the prefix.
 
     If one of them has `{database}`, that is the path's first folder, and there `{table}` is the rest.
@@ -29,6 +29,9 @@ class Discovery:
 
     def __repr__(self) -> str:
         return f"Discovery({self.prefix})"  # storage_options may hold secrets
+
+    def with_given(self, **given: Any) -> "Discovery":
+        return Discovery(prefix=self.prefix, given={**self.given, **given}, exclude=self.exclude)
 
     def path_of(self, table: Location) -> str | None:
         """None if the table lies outside the prefix, too deep in it, or in a hidden folder."""

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from msgspec import Struct
+
 from bridge.config.discovery import Discovery
 from bridge.config.options import Options, parse_options
 from bridge.config.outputs import combine
@@ -11,15 +13,14 @@ from bridge.errors import BridgeError, UsageError
 from bridge.storage.location import Location
 
 
-@dataclass(frozen=True, kw_only=True)
-class Lake:
+class Lake(Struct, frozen=True, kw_only=True):
     """What a config's entries come to at one moment."""
 
     tables: list[Options]
     """The listed ones, then those that were found. They may collide: see `entries`."""
-    found: Mapping[Location, int] = field(default_factory=dict)
+    found: Mapping[Location, int]
     """How many tables lie under each prefix that could be listed."""
-    failures: Sequence[tuple[Location, BridgeError]] = ()
+    failures: Sequence[tuple[Location, BridgeError]]
     """The prefixes that could not be listed, and the tables that could not be named."""
 
     @property
@@ -95,21 +96,17 @@ class Config:
 
     def with_default_catalog(self) -> "Config":
         """As `register` takes it: a name with no catalog is one in Glue."""
-        return replace(
-            self,
-            tables=tuple(options.with_default_catalog() for options in self.tables),
-            discoveries=tuple(
-                replace(one, given={**one.given, "catalog": one.given.get("catalog") or "glue"})
-                if "name" in one.given
-                else one
-                for one in self.discoveries
-            ),
+        tables = tuple(options.with_default_catalog() for options in self.tables)
+        discoveries = tuple(
+            one.with_given(catalog=one.given.get("catalog") or "glue") if "name" in one.given else one
+            for one in self.discoveries
         )
+        return replace(self, tables=tables, discoveries=discoveries)
 
     def with_storage_defaults(self, settings: Mapping[str, Any]) -> "Config":
         """For its searches. Those that it has itself win."""
         discoveries = [
-            replace(one, given={**one.given, "storage_options": {**settings, **one.given.get("storage_options", {})}})
+            one.with_given(storage_options={**settings, **one.given.get("storage_options", {})})
             for one in self.discoveries
         ]
         return replace(self, discoveries=tuple(discoveries))

@@ -40,6 +40,8 @@ TRINO = Dialect(
     array="array({})",
     map="map({},{})",
 )
+TRINO_MICROSECONDS = replace(TRINO, types={**TRINO.types, "timestamp": "timestamp(6)", "timestamp_ntz": "timestamp(6)"})
+"""This dialect is for views that only Trino reads. The other engines know no finer timestamps than milliseconds."""
 REDSHIFT = Dialect(
     identifier=quoting.lower_quoted,
     literal=quoting.backslash_literal,

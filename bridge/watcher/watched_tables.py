@@ -4,7 +4,8 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from bridge.commands.orphans import Orphan, survey_catalogs
 from bridge.commands.result import Attempt

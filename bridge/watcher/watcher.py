@@ -6,8 +6,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from bridge.commands.result import Attempt
 from bridge.config.lake import Config
@@ -26,8 +27,7 @@ _TICK = 0.2
 _LONGEST_WAIT_FOR_A_SEARCH = 5.0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Schedule:
+class Schedule(Struct, frozen=True, kw_only=True):
     """In seconds."""
 
     interval: float

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from msgspec import Struct
+
 from bridge.config.parsers import Name
 from bridge.errors import CatalogError
 
@@ -18,6 +20,7 @@ class ConcurrentUpdate(CatalogError):
     """Someone changed the table after we read it."""
 
 
+# The specs are dataclasses because a Struct cannot leave a field out of a comparison.
 @dataclass(frozen=True, kw_only=True)
 class ColumnSpec:
     name: str
@@ -46,8 +49,7 @@ class TableSpec:
         return "iceberg" if self.parameters.get("table_type", "").upper() == "ICEBERG" else "symlink"
 
 
-@dataclass(frozen=True, kw_only=True)
-class ExistingTable:
+class ExistingTable(Struct, frozen=True, kw_only=True):
     spec: TableSpec
     is_symlink: bool
     raw: Any

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from msgspec import structs
-
 from bridge.catalogs.catalog import Ownership
 from bridge.catalogs.comments import digests, merged_comments
 from bridge.catalogs.metastore.metastore import METADATA_LOCATION, ColumnSpec, TableSpec
@@ -13,7 +11,7 @@ from bridge.catalogs.metastore.presto_view import comments_of_view, decode_view,
 from bridge.config.parsers import Name
 from bridge.delta.schema import nested_fields, primitives
 from bridge.engines.columns import Column, type_name
-from bridge.engines.profiles import METASTORE, TRINO, metastore_dialect
+from bridge.engines.profiles import METASTORE, TRINO, TRINO_MICROSECONDS, metastore_dialect
 from bridge.engines.quoting import catalog_comment
 from bridge.engines.relation import IcebergRelation, Relation
 from bridge.storage.store import OWN_FOLDER
@@ -82,11 +80,7 @@ def iceberg_spec(relation: IcebergRelation, ownership: Ownership) -> TableSpec:
 
 def view_spec(relation: Relation, ownership: Ownership, behind: Name, view_catalog: str) -> TableSpec:
     """A view in the form that Presto, Trino and Athena store. `view_catalog` is the engine's name for this catalog."""
-    dialect = TRINO
-    if relation.engines == ("trino",):  # The others know no finer timestamps than milliseconds.
-        dialect = structs.replace(
-            TRINO, types={**TRINO.types, "timestamp": "timestamp(6)", "timestamp_ntz": "timestamp(6)"}
-        )
+    dialect = TRINO_MICROSECONDS if relation.engines == ("trino",) else TRINO
     quote = dialect.identifier
 
     def select(column: Column) -> str:

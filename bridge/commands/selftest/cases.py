@@ -1,18 +1,18 @@
 """The tables of `selftest`. Each is written by a generator, which yields wherever a commit and a sync are due."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
+
+from msgspec import Struct
 
 from bridge.commands.selftest.writer import Writer, field
 
 MOMENT, DAY = datetime(2024, 7, 1, 23, 30, 45, 678000), date(2024, 2, 29)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Value:
+class Value(Struct, frozen=True, kw_only=True):
     """One that a query selects: a column, a field of a struct, or with a `key` an element of an array or a map."""
 
     names: tuple[str, ...]
@@ -20,8 +20,7 @@ class Value:
     key: int | str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Case:
+class Case(Struct, frozen=True, kw_only=True):
     title: str
     write: Callable[[Writer], Iterator[None]]
     selected: Sequence[Value]

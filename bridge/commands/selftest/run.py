@@ -5,12 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, Literal
 
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from bridge.catalogs.registry import open_catalog
 from bridge.commands.clients.client import QueryClient
@@ -24,8 +24,7 @@ from bridge.errors import CatalogError, Refused
 from bridge.storage.registry import open_store
 
 
-@dataclass(frozen=True, kw_only=True)
-class Verdict:
+class Verdict(Struct, frozen=True, kw_only=True):
     case: str
     format: str
     result: Literal["right", "refused", "wrong", "not asked"]
@@ -46,7 +45,7 @@ class SelfTest:
         """Close the iterator, or exhaust it, and all is cleaned up."""
         with ExitStack() as stack:
             clients = {
-                format: stack.enter_context(closing(self._connect(structs.replace(self._options, format=format))))
+                format: stack.enter_context(closing(self._connect(replace(self._options, format=format))))
                 for format in self.formats
             }
             first = clients[self.formats[0]]
@@ -63,7 +62,7 @@ class SelfTest:
 
     def _options_for(self, name: str, format: str, case: Case) -> Options:
         options, table = self._options, self.folder.child(name)
-        return structs.replace(
+        return replace(
             options,
             table=table,
             output=table,

@@ -43,7 +43,7 @@ def full_status(options: Options) -> Status:
         )
         published = None
     status = describe_published(publication, published, listing, plan.published.version if plan else None)
-    status = replace(status, catalog_version=recorded.version if recorded else None)
+    status = status.with_catalog_table(recorded)
     if plan:
         counts = context.format.count_files(plan.published)
         files = counts.by_partition or plan.files_by_partition or {}

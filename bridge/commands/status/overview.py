@@ -1,9 +1,8 @@
 """Many tables at a glance. One that is current costs a state and a listing, and any other the plan of its next sync."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from bridge.catalogs.catalog import CatalogTable
 from bridge.commands.context import open_context
@@ -52,9 +51,8 @@ def quick_status(options: Options, entries: Mapping[Name, CatalogTable] | None =
     listing = publication.log.listing(published.version) if published else None
     if not (published and listing and listing.holds(published.position)):
         listing = publication.log.full_listing()
-    status = describe_published(publication, published, listing, options.version)
     recorded = entries.get(options.name) if entries and options.name else None
-    status = replace(status, catalog_version=recorded.version if recorded else None)
+    status = describe_published(publication, published, listing, options.version).with_catalog_table(recorded)
     if state.dirty:
         return unfinished(status, state)
     is_latest = published and listing.holds(published.position) and not status.lag_commits
@@ -63,8 +61,7 @@ def quick_status(options: Options, entries: Mapping[Name, CatalogTable] | None =
     try:
         with open_context(options) as context:
             if context.catalog and options.name and entries is None:
-                recorded = context.catalog.read_back(options.name)
-                status = replace(status, catalog_version=recorded.version if recorded else None)
+                status = status.with_catalog_table(context.catalog.read_back(options.name))
             plan = make_plan(context, context.state, None, to_report=True)
             context.check_other_names(plan)
     except BridgeError as error:
@@ -78,10 +75,8 @@ def _is_settled(publication: Publication, state: State, recorded: CatalogTable |
     """Whether the options and the catalog are as the published version has them."""
     published, options = state.published, publication.options
     assert published
-    if why_full(
-        structs.replace(publication, options=structs.replace(options, version=None)).with_remembered_options(published),
-        state,
-    ):
+    unpinned = replace(publication, options=replace(options, version=None))
+    if why_full(unpinned.with_remembered_options(published), state):
         return False
     if not options.catalog:
         return not any(registration.behind for registration in published.registrations)

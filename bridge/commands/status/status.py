@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from msgspec import Struct
+
+from bridge.catalogs.catalog import CatalogTable
 from bridge.config.options import Options
 from bridge.datafiles.copy.names import list_copies
 from bridge.delta.history import describe_commits
@@ -19,8 +22,7 @@ Condition = Literal["current", "behind", "refused", "failed", "orphan"]
 WORST_FIRST: tuple[Condition, ...] = ("failed", "refused", "orphan", "behind", "current")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Copies:
+class Copies(Struct, frozen=True, kw_only=True):
     count: int = 0
     size: int = 0
     unused_since: float | None = None
@@ -74,6 +76,9 @@ class Status:
     def of(cls, options: Options, state: Condition, cause: str | None = None) -> "Status":
         name = str(options.name) if options.name else None
         return cls(table=str(options.table), name=name, format=options.target[1], state=state, cause=cause)
+
+    def with_catalog_table(self, recorded: CatalogTable | None) -> "Status":
+        return replace(self, catalog_version=recorded.version if recorded else None)
 
     def with_error(self, error: BridgeError) -> "Status":
         state: Condition = "refused" if isinstance(error, Refused) else "failed"

@@ -5,9 +5,10 @@ import struct
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
+
+from msgspec import Struct
 
 from bridge.commands.clients.client import QueryClient
 from bridge.commands.verify.expectations import Expectation
@@ -25,8 +26,7 @@ from bridge.threads import each
 _COLUMNS_A_QUERY = 100
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Leaf:
+class _Leaf(Struct, frozen=True, kw_only=True):
     """A primitive column, or a primitive field of a struct: what the log keeps statistics of."""
 
     names: tuple[str, ...]
