@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any, Literal, Protocol
 
 from msgspec import Struct
@@ -37,6 +38,14 @@ class Option(Struct, frozen=True, kw_only=True):
     """A new value takes a full run, and all entries of one output must agree on it."""
 
 
+# Each of these holds what a family of options has in common.
+_file_option = partial(Option, commands=_SYNCS_AND_DDL, remembered_by_output=True, shapes_files=True)
+_file_switch = partial(_file_option, parse=values.switch, flag="on or off")
+_catalog_option = partial(Option, commands=_NAME_A_CATALOG)
+_snowflake_option = partial(Option, parse=values.text, metavar="NAME", commands=_SYNCS_AND_DDL, remembered_by_name=True)
+_settings_option = partial(Option, parse=values.mapping, metavar="KEY=VALUE", flag="repeated", commands=_ALL)
+
+
 class Options(Struct, frozen=True, kw_only=True):
     """Checked options. One that is not `given` has its default, until a `Publication` recalls an earlier value.
 
@@ -69,70 +78,27 @@ class Options(Struct, frozen=True, kw_only=True):
     ] = ""
     read_as: Annotated[
         str,
-        Option(
-            parse=values.engine_url,
-            help="the table's URL as the engines see it",
-            metavar="URL",
-            commands=_ALL,
-            remembered_by_output=True,
-            shapes_files=True,
+        _file_option(
+            parse=values.engine_url, help="the table's URL as the engines see it", metavar="URL", commands=_ALL
         ),
     ] = ""
     engine: Annotated[
         tuple[str, ...],
-        Option(
+        _file_option(
             parse=values.engines,
             help=f"add this engine's restrictions: {', '.join(ENGINE_NAMES)}; may repeat",
             flag="repeated",
-            commands=_SYNCS_AND_DDL,
-            remembered_by_output=True,
-            shapes_files=True,
         ),
     ] = ()
     skip_column: Annotated[
         tuple[str, ...],
-        Option(
-            parse=values.names,
-            help="leave out a column; may repeat",
-            metavar="COLUMN",
-            flag="repeated",
-            commands=_SYNCS_AND_DDL,
-            remembered_by_output=True,
-            shapes_files=True,
-        ),
+        _file_option(parse=values.names, help="leave out a column; may repeat", metavar="COLUMN", flag="repeated"),
     ] = ()
-    rewrite: Annotated[
-        bool,
-        Option(
-            parse=values.switch,
-            help="allow corrected copies of files that an engine would misread",
-            flag="on or off",
-            commands=_SYNCS_AND_DDL,
-            remembered_by_output=True,
-            shapes_files=True,
-        ),
-    ] = False
-    view: Annotated[
-        bool,
-        Option(
-            parse=values.switch,
-            help="serve mapped columns through a view, with no copies",
-            flag="on or off",
-            commands=_SYNCS_AND_DDL,
-            remembered_by_output=True,
-            shapes_files=True,
-        ),
-    ] = False
+    rewrite: Annotated[bool, _file_switch(help="allow corrected copies of files that an engine would misread")] = False
+    view: Annotated[bool, _file_switch(help="serve mapped columns through a view, with no copies")] = False
     atomic: Annotated[
         bool,
-        Option(
-            parse=values.switch,
-            help="switch all partitions at once, through a view",
-            flag="on or off",
-            commands=_SYNCS_AND_DDL,
-            remembered_by_output=True,
-            remembered_by_name=True,
-        ),
+        _file_switch(help="switch all partitions at once, through a view", shapes_files=False, remembered_by_name=True),
     ] = False
     retain: Annotated[
         float | None,
@@ -169,21 +135,10 @@ class Options(Struct, frozen=True, kw_only=True):
         ),
     ] = None
     catalog: Annotated[
-        str,
-        Option(
-            parse=values.catalog,
-            help="glue, thrift://HOST:PORT or snowflake://CONNECTION",
-            commands=_NAME_A_CATALOG,
-        ),
+        str, _catalog_option(parse=values.catalog, help="glue, thrift://HOST:PORT or snowflake://CONNECTION")
     ] = ""
     catalog_id: Annotated[
-        str,
-        Option(
-            parse=values.account_id,
-            help="the AWS account that owns the Glue catalog",
-            metavar="ID",
-            commands=_NAME_A_CATALOG,
-        ),
+        str, _catalog_option(parse=values.account_id, help="the AWS account that owns the Glue catalog", metavar="ID")
     ] = ""
     adopt: Annotated[
         bool, Option(parse=values.switch, help="take over a table or an output that is another's", flag="on")
@@ -212,45 +167,16 @@ class Options(Struct, frozen=True, kw_only=True):
     iam_role: Annotated[
         str, Option(parse=values.text, help="Redshift's role for the external schema", metavar="ARN", commands=("ddl",))
     ] = ""
-    storage_integration: Annotated[
-        str,
-        Option(
-            parse=values.text,
-            help="Snowflake's storage integration for the stages",
-            metavar="NAME",
-            commands=_SYNCS_AND_DDL,
-            remembered_by_name=True,
-        ),
-    ] = ""
-    external_volume: Annotated[
-        str,
-        Option(
-            parse=values.text,
-            help="Snowflake's external volume for an Iceberg table",
-            metavar="NAME",
-            commands=_SYNCS_AND_DDL,
-            remembered_by_name=True,
-        ),
-    ] = ""
+    storage_integration: Annotated[str, _snowflake_option(help="Snowflake's storage integration for the stages")] = ""
+    external_volume: Annotated[str, _snowflake_option(help="Snowflake's external volume for an Iceberg table")] = ""
     volume_url: Annotated[
         str,
-        Option(
-            parse=values.engine_url,
-            help="that volume's STORAGE_BASE_URL (default: the bucket)",
-            metavar="URL",
-            commands=_SYNCS_AND_DDL,
-            remembered_by_name=True,
+        _snowflake_option(
+            parse=values.engine_url, help="that volume's STORAGE_BASE_URL (default: the bucket)", metavar="URL"
         ),
     ] = ""
     catalog_integration: Annotated[
-        str,
-        Option(
-            parse=values.text,
-            help="Snowflake's catalog integration for an Iceberg table",
-            metavar="NAME",
-            commands=_SYNCS_AND_DDL,
-            remembered_by_name=True,
-        ),
+        str, _snowflake_option(help="Snowflake's catalog integration for an Iceberg table")
     ] = ""
     templates: Annotated[
         str,
@@ -258,33 +184,15 @@ class Options(Struct, frozen=True, kw_only=True):
             parse=values.path, help="a folder of templates that override ours", metavar="DIR", commands=_SYNCS_AND_DDL
         ),
     ] = ""
-    storage_options: Annotated[
-        Mapping[str, Any],
-        Option(
-            parse=values.mapping,
-            help="a setting for the store; may repeat",
-            metavar="KEY=VALUE",
-            flag="repeated",
-            commands=_ALL,
-        ),
-    ] = {}
+    storage_options: Annotated[Mapping[str, Any], _settings_option(help="a setting for the store; may repeat")] = {}
     output_storage_options: Annotated[
         Mapping[str, Any] | None,
-        Option(
-            parse=values.mapping,
-            help="for the output's store, in the place of --storage-options; may repeat",
-            metavar="KEY=VALUE",
-            flag="repeated",
-            commands=_ALL,
-        ),
+        _settings_option(help="for the output's store, in the place of --storage-options; may repeat"),
     ] = None
     catalog_options: Annotated[
         Mapping[str, Any] | None,
-        Option(
-            parse=values.mapping,
+        _settings_option(
             help="for Glue, Athena and Redshift, in the place of --storage-options; may repeat",
-            metavar="KEY=VALUE",
-            flag="repeated",
             commands=_NAME_A_CATALOG,
         ),
     ] = None
