@@ -223,9 +223,11 @@ class post_commit(ContextDecorator):
     ) -> None:
         table = self._options.table
         try:
-            self.result, self.error = sync_and_log(self._options), None
+            self.result = sync_and_log(self._options)
+            self.error = None
         except Exception as error:
-            self.result, self.error = None, error
+            self.result = None
+            self.error = error
             if self._raise_errors and raised is None:
                 cause = f"The write to {table} stands, but its manifests were not updated: {error}"
                 raise PostCommitError(cause, "Do not repeat the write. Run regenerate.") from error
@@ -253,7 +255,9 @@ def watch(
 
     if isinstance(table, Config):
         no_options_beside_a_config(options)
-    config = table if isinstance(table, Config) else Config(tables=(parse_options(table, options),), is_selection=True)
+        config = table
+    else:
+        config = Config(tables=(parse_options(table, options),), is_selection=True)
 
     def tell(attempt: "Attempt") -> None:
         fields = attempt.fields()

@@ -43,6 +43,10 @@ class Refused(BridgeError):
     code = "refused"
     exit_status = 3
 
+    def as_warning(self) -> "Notice":
+        """Return the warning that a command which only reports gives in place of this refusal."""
+        return Notice(code="refused", text=f"A sync would be refused: {self.cause} {self.remedy}")
+
 
 class LogError(BridgeError):
     """There is no Delta table here, or it is damaged."""

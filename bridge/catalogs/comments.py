@@ -15,8 +15,12 @@ def digests(comments: Mapping[str, str]) -> list[str]:
 def merged_comments(
     wanted: Mapping[str, str], found: Iterable[Mapping[str, str]], copied: Iterable[str]
 ) -> dict[str, str]:
-    """`found` are those of the entry, which may hold them in more than one place. `copied` are its digests."""
-    ours, merged = set(copied), dict(wanted)
+    """Return the `wanted` comments, with those that a person set in their place.
+
+    `found` has the comments of each place where the catalog table keeps some. `copied` has the recorded digests.
+    """
+    ours = set(copied)
+    merged = dict(wanted)
     for place in found:
         for name, text in place.items():
             if text and name in wanted and text != wanted[name] and not ours.issuperset(digests({name: text})):

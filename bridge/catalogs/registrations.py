@@ -115,12 +115,9 @@ def plan_registration(
         partition_columns=_partition_columns(published, options),
         unknown_keys=own.unknown_keys if own else {},
     )
-    if isinstance(
-        entry, IcebergDefinition
-    ):  # Its metadata file has the columns too, so it can never misread the files.
-        registration = replace(
-            registration, columns={}, partition_columns=(), metadata_file=entry.relation.metadata_file
-        )
+    if isinstance(entry, IcebergDefinition):  # The metadata file holds the columns, so this name never misreads files.
+        metadata_file = entry.relation.metadata_file
+        registration = replace(registration, columns={}, partition_columns=(), metadata_file=metadata_file)
     return steps, registration
 
 

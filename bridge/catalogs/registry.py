@@ -13,7 +13,9 @@ def aws_settings_of(options: Options) -> dict[str, str]:
 
     if options.catalog_options is not None:
         return catalog_settings(options.catalog_options)
-    stores = [options.table, *([options.output] if options.output_storage_options is None else [])]
+    stores = [options.table]
+    if options.output_storage_options is None:
+        stores.append(options.output)
     return aws_settings(options.storage_options if all(store.scheme in ("s3", "file") for store in stores) else {})
 
 

@@ -29,10 +29,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "prune": {"help": "drop orphans from the catalog as they arise", "action": "store_true"},
     "dry-run": {"help": "say what would change, and change nothing", "action": "store_true"},
     "files": {"help": "open every data file's footer, and not just a sample", "action": "store_true"},
-    "trino": {
-        "help": "ask a Trino or a Presto: http://USER@HOST:PORT/CATALOG",
-        "metavar": "URL",
-    },
+    "trino": {"help": "ask a Trino or a Presto: http://USER@HOST:PORT/CATALOG", "metavar": "URL"},
     "athena": {"help": "ask Athena, in this workgroup", "metavar": "WORKGROUP"},
     "redshift": {
         "help": "ask Redshift, through its Data API; add /DATABASE unless it is dev",
@@ -192,7 +189,8 @@ def full_parser() -> _Parser:
     commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
     for name, command in _COMMANDS.items():
         _add_arguments(commands.add_parser(name, help=command.job, **_parser_settings(name)), name)
-    job, example = "Print a completion script for your shell.", 'example:\n  eval "$(delta-bridge completion bash)"'
+    job = "Print a completion script for your shell."
+    example = 'example:\n  eval "$(delta-bridge completion bash)"'
     completion = commands.add_parser(
         "completion", help=job, description=job, epilog=example, formatter_class=_Formatter
     )
@@ -216,7 +214,10 @@ def _add_arguments(parser: argparse.ArgumentParser, command: str) -> list[str]:
     parser.add_argument("tables", nargs="*", metavar="TABLE", help="a table's path or URL, or its name in the config")
     parser.add_argument("-v", "--verbose", action="store_true", help="log each decision, wait, retry and fallback")
     flags = ["--verbose"]
-    for name in (*(() if command == "selftest" else ["config"]), *_COMMANDS[command].flags):
+    own_flags = _COMMANDS[command].flags
+    if command != "selftest":
+        own_flags = ("config", *own_flags)
+    for name in own_flags:
         flags.append(f"--{name}")
         parser.add_argument(flags[-1], **_FLAGS[name])
     table_options = parser.add_argument_group("table options")

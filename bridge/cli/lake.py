@@ -50,7 +50,8 @@ def _status(config: Config, arguments: Namespace) -> int:
         status_output.in_depth(rows, arguments.json)
     else:
         rows = overview(lake, survey, full=arguments.full)
-        (status_output.in_depth if arguments.full else status_output.at_a_glance)(rows, arguments.json)
+        print_rows = status_output.in_depth if arguments.full else status_output.at_a_glance
+        print_rows(rows, arguments.json)
     could_not_look = any(row.state == "failed" and row.code != "sync_unfinished" for row in rows)
     return int(could_not_look or (arguments.check and any(row.state != "current" for row in rows)))
 

@@ -88,9 +88,10 @@ def removal(done: "Removal", as_json: bool) -> None:
     if as_json:
         print_json(vars(done))
         return
-    parts = [f"{'would be ' * done.dry_run}unregistered" if done.changes else "not registered"]
+    would_be = "would be " if done.dry_run else ""
+    parts = [f"{would_be}unregistered" if done.changes else "not registered"]
     if done.deleted:
-        parts.append(f"{count(done.deleted, 'file')} {'would be ' * done.dry_run}deleted")
+        parts.append(f"{count(done.deleted, 'file')} {would_be}deleted")
     say(f"{done.name or done.table}: {', '.join(parts)}")
     indented(done.changes)
 
@@ -98,15 +99,8 @@ def removal(done: "Removal", as_json: bool) -> None:
 def verification(found: Verification, advice: list[str], as_json: bool) -> None:
     if as_json:
         drift = {} if found.ok else {"outcome": "failed", "reason": found.problems[0], "code": "drift"}
-        print_json(
-            {
-                **found._asdict(),
-                "ok": found.ok,
-                "format": found.format,
-                "metadata_location": found.metadata_location,
-                **drift,
-            }
-        )
+        attributes = {"ok": found.ok, "format": found.format, "metadata_location": found.metadata_location}
+        print_json(found._asdict() | attributes | drift)
         return
     say(f"{found.table}: {'exact' if found.ok else 'drift'} at version {found.version}")
     lines = list(found.problems[:_MOST_PROBLEMS])
@@ -116,7 +110,8 @@ def verification(found: Verification, advice: list[str], as_json: bool) -> None:
 
 
 def orphan(found: "Orphan", as_json: bool) -> None:
-    options, problem = found.options, f"{found.options.name} is an orphan: {found.cause}."
+    options = found.options
+    problem = f"{options.name} is an orphan: {found.cause}."
     if as_json:
         fields = {"table": str(options.table), "name": str(options.name), "format": options.format, "ok": False}
         fields |= {"outcome": "failed", "reason": problem, "partitions": [], "problems": [problem]}
@@ -128,9 +123,8 @@ def orphan(found: "Orphan", as_json: bool) -> None:
 def history(options: Options, commits: "list[HistoryEntry]", as_json: bool) -> None:
     if as_json:
         listed = [{**vars(commit), "time": commit.time.isoformat()} for commit in commits]
-        print_json(
-            {"table": str(options.table), "version": listed[0]["version"] if listed else None, "commits": listed}
-        )
+        latest = commits[0].version if commits else None
+        print_json({"table": str(options.table), "version": latest, "commits": listed})
         return
     say(f"{options.table}\n  {'version':>7}  {'time (UTC)':19}  {'added':>7}  {'removed':>7}  operation")
     for commit in commits:

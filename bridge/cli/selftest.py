@@ -23,9 +23,8 @@ def selftest(given: dict[str, Any], arguments: Namespace) -> int:
     if options is None or len(arguments.tables) > 1 or len(options.engine) != 1:
         raise UsageError("selftest takes one location and one --engine.", "See: delta-bridge selftest --help")
     kind, address = _address(options, arguments)
-    catalog = options.catalog or (
-        f"snowflake://{address.removeprefix('snowflake://')}" if kind == "snowflake" else "glue"
-    )
+    default_catalog = f"snowflake://{address.removeprefix('snowflake://')}" if kind == "snowflake" else "glue"
+    catalog = options.catalog or default_catalog
     options = replace(options, catalog=catalog)
 
     def connect(options: Options) -> QueryClient:

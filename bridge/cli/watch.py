@@ -22,15 +22,16 @@ _DEFAULT_INTERVAL = 5.0
 
 def watch(load: Callable[[], Config], arguments: Namespace) -> int:
     """`load` reads the config, now and on each SIGHUP."""
-    interval = (
-        (math.inf if arguments.queue else _DEFAULT_INTERVAL) if arguments.interval is None else arguments.interval
-    )
+    interval = arguments.interval
+    if interval is None:
+        interval = math.inf if arguments.queue else _DEFAULT_INTERVAL
     schedule = Schedule(interval=interval, check_every=arguments.check_every, discover_every=arguments.discover_every)
     if arguments.prune and (arguments.tables or not arguments.config):
         raise UsageError("--prune needs a whole config.", "Pass --config, and name no table.")
 
     def report(attempt: Attempt) -> None:
-        (_json_line if arguments.json else _plain_line)(attempt)
+        print_line = _json_line if arguments.json else _plain_line
+        print_line(attempt)
         if isinstance(standard_output.failure, BrokenPipeError):  # Whoever was listening has left.
             watcher.stopping = True
 

@@ -61,7 +61,8 @@ class Context(Struct, frozen=True, kw_only=True):
             if other is not own and before:
                 carried = carry_over(other, plan.publication.options, before)
                 registrations.append(replace(carried, behind=self.format.is_behind(other, before, published)))
-        steps, warnings = list(plan.steps), plan.warnings
+        steps = list(plan.steps)
+        warnings = plan.warnings
         if self.catalog:
             entry = self.format.table_definition(plan.publication, published, None if plan.reason else before)
             catalog_steps, registration = plan_registration(plan.publication, self.catalog, entry, published, own)
@@ -74,7 +75,8 @@ class Context(Struct, frozen=True, kw_only=True):
 
     def mark_stale(self, refusal: Refused) -> None:
         """Say in the catalog that a refusal holds its entry back, if the table has moved on. That may fail."""
-        before, name = self.state.published, self.publication.options.name
+        before = self.state.published
+        name = self.publication.options.name
         if not (self.catalog and name and before) or before.pinned or refusal.code in _NOT_THE_TABLES_DOING:
             return
         from bridge.catalogs.registrations import ownership_of

@@ -37,7 +37,7 @@ def ddl_of(options: Options) -> tuple[str, list[Notice]]:
         try:
             context.check_other_names(plan)
         except Refused as refusal:
-            warnings.append(Notice(code="refused", text=f"A sync would be refused: {refusal.cause} {refusal.remedy}"))
+            warnings.append(refusal.as_warning())
     check_relation(relation, options.engine)
     if isinstance(relation, Relation):
         warnings += caveats_of_ddl(relation, options.engine[0])

@@ -71,7 +71,8 @@ def survey_catalogs(config: Config, lake: Lake, warn: Callable[[str], object] = 
 
 class _Judge:
     def __init__(self, config: Config, lake: Lake, entries: Mapping[str, Mapping[Name, CatalogTable]]) -> None:
-        self._config, self._entries = config, entries
+        self._config = config
+        self._entries = entries
         self._listed = {options.table for options in config.tables}
         self._found = {options.table for options in lake.tables} - self._listed
         self._listed_by_output = {
@@ -80,7 +81,8 @@ class _Judge:
 
     def table_of(self, entry: CatalogTable) -> Location | None:
         """The location that an entry was made from, if the config covers it."""
-        output, discoveries = normalize_url(entry.output), self._config.discoveries
+        output = normalize_url(entry.output)
+        discoveries = self._config.discoveries
         guesses = [split_url(entry.table), self._listed_by_output.get(output)]
         if not entry.table:
             guesses += [discovery.table_of_output(entry.output) for discovery in discoveries]
@@ -96,24 +98,20 @@ class _Judge:
             wanted = self._config.options_for(table)
         except UsageError:  # The config cannot name it, which is reported elsewhere.
             return None
-        names = [options for options in wanted if options.catalog]
+        named = [options for options in wanted if options.catalog]
+        is_wanted = any((one.catalog_address, one.name) == (catalog.catalog_address, name) for one in named)
         if not wanted:
             cause = f"{table} is excluded"
         elif table not in self._found and self._is_gone(wanted[0]):
             cause = f"{table} is gone"
-        elif (
-            entry.pinned
-            or not names
-            or any((o.catalog_address, o.name) == (catalog.catalog_address, name) for o in names)
-        ):
+        elif entry.pinned or is_wanted:
             return None
-        elif any(o.name in self._entries.get(o.catalog_address, ()) for o in names):
-            cause = f"{table} is now published as {names[0].name}"
+        elif any(one.name in self._entries.get(one.catalog_address, ()) for one in named):
+            cause = f"{table} is now published as {named[0].name}"
         else:
-            return None  # Its new name is not registered yet, so it is all that queries have.
-        own = next(
-            (o for o in covering if normalize_url(entry.output) in map(normalize_url, _output_urls(o))), covering[0]
-        )
+            return None  # No new name is registered yet, so this catalog table is all that queries have.
+        output = normalize_url(entry.output)
+        own = next((one for one in covering if output in map(normalize_url, _output_urls(one))), covering[0])
         options = replace(
             own,
             name=name,

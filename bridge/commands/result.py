@@ -91,7 +91,11 @@ def describe(plan: Plan, format: Format, state: State, *, dry_run: bool) -> Resu
 
     changes = tuple(change for step in plan.steps for change in step.changes)
     updated = bool(changes) or state.dirty or _identity(plan.published) != _identity(state.published)
-    warnings = [*plan.warnings, *(_warnings_on_update(plan, state) if updated else ()), *_unstated_options(plan)]
+    warnings = list(plan.warnings)
+    if updated:
+        warnings += _warnings_on_update(plan, state)
+    if plan.publication.options.configured:
+        warnings += _unstated_options(plan)
     result = Result(
         table=plan.published.table,
         outcome="updated" if updated else "unchanged",
@@ -121,7 +125,7 @@ def _unstated_options(plan: Plan) -> Iterator[Notice]:
     """Taking an option out of a config changes nothing, which its reader would not guess."""
     options = plan.publication.options
     defaults = Options(table=options.table, output=options.output)
-    for key in dict.fromkeys((*REMEMBERED_BY_OUTPUT, *REMEMBERED_BY_NAME)) if options.configured else ():
+    for key in dict.fromkeys((*REMEMBERED_BY_OUTPUT, *REMEMBERED_BY_NAME)):
         value, default = getattr(options, key), getattr(defaults, key)
         is_implied = key == "engine" and value == ("snowflake",) and options.catalog_kind == "snowflake"
         if key not in options.given and value != default and not is_implied:
@@ -131,7 +135,8 @@ def _unstated_options(plan: Plan) -> Iterator[Notice]:
 
 
 def _warnings_on_update(plan: Plan, state: State) -> Iterator[Notice]:
-    options, before, after = plan.publication.options, state.published, plan.published
+    options = plan.publication.options
+    before, after = state.published, plan.published
     if state.damaged:
         text = "The state was damaged, so any options that it remembered must be given again."
         yield Notice(code="state_damaged", text=text)

@@ -52,7 +52,8 @@ def _publish(
 ) -> tuple[Result, PublishedVersion]:
     # Planning before the lease means that a refusal, or a table with nothing new, writes no file at all.
     # A dirty state is another run at work, or its remains, so there the plan must wait for the lease.
-    state, plan = context.state, None
+    state = context.state
+    plan = None
     if dry_run or not state.dirty:
         plan = make_plan(context, state, full_because)
         result = describe(plan, context.format, state, dry_run=dry_run)
@@ -73,7 +74,8 @@ def _publish(
             # Whether our lease ran out or a file changed under us, only a full run can tell what is there.
             logger.info("Starting again. %s", conflict.cause)
             state = context.state_file.read()
-            plan, full_because = None, "someone else wrote at the same time"
+            plan = None
+            full_because = "someone else wrote at the same time"
     cause = f"Someone else keeps writing to {context.publication.options.output}."
     raise StorageError(cause, "Stop the other tool, and run again.", code="write_conflict")
 
@@ -119,7 +121,8 @@ def apply(plan: Plan, lease: Lease, progress: Progress) -> PublishedVersion:
 
 def _plan_files(context: Context, publication: Publication, state: State, full_because: str | None) -> Plan:
     """Read the log, and hand it to the format: just the changes if they are enough, and else the whole snapshot."""
-    options, before = publication.options, state.published
+    options = publication.options
+    before = state.published
     reader = LogReader(publication.log, with_statistics=context.format.needs_statistics(publication))
     if before and not full_because:
         try:
@@ -147,7 +150,8 @@ def _plan_files(context: Context, publication: Publication, state: State, full_b
 
 def why_full(publication: Publication, state: State) -> str | None:
     """None if the run can build on what is published."""
-    options, before = publication.options, state.published
+    options = publication.options
+    before = state.published
     if state.dirty:
         return "an earlier run did not finish"
     if before is None:

@@ -85,7 +85,8 @@ def _plan(context: Context, state: State, known_as: str) -> tuple[tuple[Step, ..
 
     plain = context.format.table_definition(replace(publication, options=options), before, None) if before else None
     ownership = ownership_of(publication, own, before)
-    ownership = replace(ownership, other_urls=(*ownership.other_urls, *filter(None, [known_as])))
+    if known_as:
+        ownership = replace(ownership, other_urls=(*ownership.other_urls, known_as))
     steps = context.catalog.plan_removal(options.name, ownership, options, None if state.dirty else plain)
     recorded = None if steps or own else context.catalog.read_back(options.name)
     if recorded:
@@ -117,7 +118,8 @@ def _files_to_purge(
             "Unregister it without --purge, drop it by hand, and then purge.",
             code="would_leave_wrong",
         )
-    for other in after.registrations if after and publication.continues(after) else ():
+    if after and after.registrations and publication.continues(after):
+        other = after.registrations[0]
         if (other.catalog, other.name) in options.siblings:
             return []  # The last of them will purge.
         raise Refused(
@@ -128,7 +130,9 @@ def _files_to_purge(
     files = context.format.own_files(publication.output)
     if state.tag == ABSENT and not steps:  # Nothing says that the manifests are ours, and not Spark's.
         files = [key for key in files if key.startswith(OWN_FOLDER)]
-    return [*files, context.format.state_layout.key] if files or state.tag != ABSENT else []
+    if not files and state.tag == ABSENT:
+        return []
+    return [*files, context.format.state_layout.key]
 
 
 def _sweep(context: Context) -> None:

@@ -57,9 +57,8 @@ class Discovery(Struct, frozen=True, kw_only=True):
         return given
 
     def options_for(self, path: str) -> Options:
-        return parse_options(
-            self.prefix.child(path) if path else self.prefix, self.given_for(path, ()), configured=True
-        )
+        table = self.prefix.child(path) if path else self.prefix
+        return parse_options(table, self.given_for(path, ()), configured=True)
 
     def table_of_output(self, url: str) -> Location | None:
         """The table that this entry would publish at an output, given the output's URL as engines see it."""
@@ -68,13 +67,16 @@ class Discovery(Struct, frozen=True, kw_only=True):
         for field in ("database", "table"):
             pattern = pattern.replace(re.escape(f"{{{field}}}"), f"(?P<{field}>.+?)", 1)
         match = re.fullmatch(pattern, url)
-        parts = [match.groupdict().get(field) for field in ("database", "table")] if match else []
-        return self.prefix.child("/".join(filter(None, parts))) if match else None
+        if not match:
+            return None
+        parts = [match.groupdict().get(field) for field in ("database", "table")]
+        return self.prefix.child("/".join(filter(None, parts)))
 
     def paths(self) -> list[str]:
         """Of the tables that are there now, excluded ones aside. An excluded folder is not even listed."""
         store = open_store(self.prefix, self.given.get("storage_options", {}))
-        found, level = [], [""]
+        found = []
+        level = [""]
         for _ in range(_MAX_DEPTH + 1):
             listed = dict(zip(level, each(store.folders, level, store.workers), strict=True))
             found += [folder for folder, inside in listed.items() if "_delta_log" in inside]

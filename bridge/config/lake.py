@@ -45,14 +45,16 @@ class Config:
 
     def __iter__(self) -> Iterator[Options]:
         lake = self.search()
-        for _, error in lake.failures:
+        if lake.failures:
+            _, error = lake.failures[0]
             raise error
         return iter(combine(lake.tables))
 
     def search(self) -> Lake:
         listed = {options.table for options in self.tables}
         tables: dict[Location, Options] = {}
-        found, failures = {}, []
+        found = {}
+        failures = []
         for discovery in self.discoveries:
             try:
                 paths = discovery.paths()

@@ -20,9 +20,8 @@ def find_collisions(tables: Iterable[Options]) -> list[tuple[Options, UsageError
     for place, sharing in users.items():
         other = next((options for options in sharing if _source(options) != _source(sharing[0])), None)
         if other:
-            error = UsageError(
-                f"{other.table} shares {place} with {sharing[0].table}.", "Give each its own.", code="collision"
-            )
+            cause = f"{other.table} shares {place} with {sharing[0].table}."
+            error = UsageError(cause, "Give each its own.", code="collision")
             collisions += [(options, error) for options in sharing]
     return collisions
 
@@ -32,7 +31,8 @@ def combine(tables: Sequence[Options]) -> list[Options]:
 
     Beside an entry for Iceberg, one that names no format is for manifests, even before the output holds any.
     """
-    for _, error in find_collisions(tables):
+    if collisions := find_collisions(tables):
+        _, error = collisions[0]
         raise error
     in_iceberg = {options.output for options in tables if options.format == "iceberg"}
     tables = [

@@ -131,9 +131,8 @@ def catalog(value: object) -> str:
     scheme, separator, rest = text(value).strip().partition("://")
     address = f"{scheme.lower()}{separator}{rest.rstrip('/')}"
     if not re.fullmatch(r"|glue|thrift://(\[[\w:]+\]|[\w.-]+)(:\d+)?|snowflake://[\w.-]+", address):
-        raise UsageError(
-            "The catalog is not one that we know.", "Use glue, thrift://HOST:PORT or snowflake://CONNECTION."
-        )
+        remedy = "Use glue, thrift://HOST:PORT or snowflake://CONNECTION."
+        raise UsageError("The catalog is not one that we know.", remedy)
     return address
 
 
@@ -170,7 +169,6 @@ def timestamp(value: object) -> datetime:
     try:
         moment = datetime.fromisoformat(typed)
     except ValueError:
-        raise UsageError(
-            f"The timestamp {value!r} is unclear.", "Put the year first, like 2026-03-01 14:30 (UTC, or add an offset)."
-        ) from None
+        remedy = "Put the year first, like 2026-03-01 14:30 (UTC, or add an offset)."
+        raise UsageError(f"The timestamp {value!r} is unclear.", remedy) from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

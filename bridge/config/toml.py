@@ -53,11 +53,12 @@ def _parse(document: dict[str, Any], base: str, overrides: Mapping[str, Any]) ->
     if "output" in flags:
         flags["output"] = locate(flags["output"])  # From the current folder, unlike the file's own paths.
 
-    discoveries, tables = [], []
+    discoveries = []
     for number, entry in enumerate(prefixes, 1):
         with _prefix_errors(_title("discover", number, entry)):
             given = _merge(_merge(defaults, _values(_checked(entry, "exclude"), base)), flags)
             discoveries.append(_discovery(entry, given, base))
+    tables = []
     for number, entry in enumerate(_entries(document.get("tables", [])), 1):
         with _prefix_errors(_title("tables", number, entry)):
             own = _values(_checked(entry), base)
@@ -119,18 +120,18 @@ def _merge(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]
 
 def _entries(raw: Any) -> list[Any]:
     """A section's. A bare text is short for an entry with just that location."""
-    return [
-        {"location": entry} if isinstance(entry, str) else entry for entry in (raw if isinstance(raw, list) else [raw])
-    ]
+    items = raw if isinstance(raw, list) else [raw]
+    return [{"location": item} if isinstance(item, str) else item for item in items]
 
 
 def _checked(entry: Any, *more_keys: str) -> dict[str, Any]:
     """Just its table options."""
     known = ["location", *more_keys, *OPTIONS]
-    for key in entry if isinstance(entry, dict) else ():
+    entry = entry if isinstance(entry, dict) else {}
+    for key in entry:
         if key not in known:
             raise UsageError(f"Unknown key {key!r}.", did_you_mean(key, known))
-    if not isinstance(entry, dict) or not isinstance(entry.get("location"), str):
+    if not isinstance(entry.get("location"), str):
         raise UsageError("It has no location.", 'Add location = "PATH OR URL".')
     return {key: value for key, value in entry.items() if key in OPTIONS}
 

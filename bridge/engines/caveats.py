@@ -29,15 +29,13 @@ def caveats_of_columns(columns: Columns, options: Options) -> Iterator[Notice]:
             )
         lists = [part for part in parts if isinstance(part, Array | Map)]
         if "redshift" in options.engine and any(isinstance(inner_types(part)[-1], Array | Map) for part in lists):
-            yield _limit(
-                f"Redshift Spectrum may fail on {column.name!r}: it has an array or a map directly in another."
-            )
+            text = f"Redshift Spectrum may fail on {column.name!r}: it has an array or a map directly in another."
+            yield _limit(text)
         if "redshift" in options.engine and options.view and inner:
             yield _limit(f"Redshift may reject a view that selects the nested column {column.name!r}.")
     if "redshift" in options.engine and options.output != options.table:
-        yield _limit(
-            "Redshift's manual asks for the manifests to lie in the table's own folder, and --output is elsewhere."
-        )
+        text = "Redshift's manual asks for the manifests to lie in the table's own folder, and --output is elsewhere."
+        yield _limit(text)
 
 
 def caveats_of_glue(relation: Relation, new_folders: Collection[str], options: Options) -> Iterator[Notice]:
@@ -45,11 +43,10 @@ def caveats_of_glue(relation: Relation, new_folders: Collection[str], options: O
     if relation.engines == ("trino",):
         return
     values = [folder_values(folder) for folder in new_folders]
-    for position, column in enumerate(relation.columns.partition if values else ()):
+    for position, column in enumerate(relation.columns.partition):
         kind = str(column.type).partition("(")[0]
-        if kind in ("boolean", "float", "double") or (
-            kind in _NUMBERS and any(key[position] == NULL for key in values)
-        ):
+        has_null_number = kind in _NUMBERS and any(key[position] == NULL for key in values)
+        if has_null_number or (values and kind in ("boolean", "float", "double")):
             what = "a NULL in a number" if kind in _NUMBERS else f"the type {kind}"
             yield _limit(f"Glue cannot filter partitions by {what}, so a filter on {column.name!r} fails on Presto.")
     is_view = relation.view or options.atomic
@@ -62,8 +59,10 @@ def caveats_of_ddl(relation: Relation, engine: str) -> Iterator[Notice]:
         yield _limit(f"This engine takes only s3:// locations, and not {relation.manifests_url}. Pass --read-as.")
     if engine in ("athena", "presto", "trino") and any(NULL in folder and "%" in folder for folder in relation.folders):
         yield _limit("Hive's DDL cannot add a partition that has both a NULL and a special character: use `register`.")
+    if engine == "snowflake":
+        return
     seen: dict[object, str] = {}
-    for folder in sorted(relation.folders) if engine != "snowflake" else ():
+    for folder in sorted(relation.folders):
         twin = seen.setdefault(_meaning(relation.columns, folder_values(folder)), folder)
         if twin != folder:
             yield _limit(f"{twin} and {folder} spell one value. An engine's DDL may keep just one: use `register`.")

@@ -132,13 +132,14 @@ def _fault(column: Column, columns: Columns, engine: Engine) -> str | None:
         return "it is a binary partition column"
     if "binary" in primitives(column.type) and columns.partition and not engine.reads_binary_when_partitioned:
         return "it is binary, and the table is partitioned"
-    names: list[tuple[str, object]] = [
-        (name, re.fullmatch(engine.column_name, name)) for name in (column.name, column.stored)
-    ]
-    for name, is_readable in (*names, *((m.name, engine.member_name(m.name)) for m in nested_fields(column.type))):
+    names: list[tuple[str, object]]
+    names = [(name, re.fullmatch(engine.column_name, name)) for name in (column.name, column.stored)]
+    names += [(member.name, engine.member_name(member.name)) for member in nested_fields(column.type)]
+    for name, is_readable in names:
         if not is_readable:
             return f"the name {name!r} has characters that it cannot take"
         if len(name.encode()) > engine.name_bytes:
             return f"a name in it is longer than {engine.name_bytes} bytes"
-    spelt = type_name(column.type, METASTORE)
-    return f"its type is longer than {_MAX_TYPE_LENGTH:,} characters" if len(spelt) > _MAX_TYPE_LENGTH else None
+    if len(type_name(column.type, METASTORE)) > _MAX_TYPE_LENGTH:
+        return f"its type is longer than {_MAX_TYPE_LENGTH:,} characters"
+    return None

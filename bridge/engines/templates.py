@@ -43,9 +43,10 @@ def render(engine: str, relation: Relation | IcebergRelation, options: Options, 
     for name in profile.statements:
         try:
             template = environment.select_template([f"{folder}/{name}.sql.j2" for folder in folders])
-            for batch in (
-                _batches(relation, profile.dialect) if name == "partitions" and isinstance(relation, Relation) else [[]]
-            ):
+            batches: list[list[dict[str, Any]]] = [[]]
+            if name == "partitions" and isinstance(relation, Relation):
+                batches = _batches(relation, profile.dialect)
+            for batch in batches:
                 statements.append((name, template.render(context, partitions=batch).strip()))
         except jinja2.TemplateError as error:
             raise UsageError(f"The template {engine}/{name}.sql.j2 is wrong: {error}.") from error

@@ -18,9 +18,8 @@ def outputs_in(event: str | Mapping[str, Any], config: Config) -> dict[Target, l
     try:
         objects = list(_objects(event))
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
-        raise BridgeError(
-            "A message is no S3 event.", "Give the queue a dead-letter queue to collect such ones.", code="bad_event"
-        ) from None
+        remedy = "Give the queue a dead-letter queue to collect such ones."
+        raise BridgeError("A message is no S3 event.", remedy, code="bad_event") from None
     outputs: dict[Target, list[Options]] = {}
     for bucket, spellings in objects:
         for key in spellings:

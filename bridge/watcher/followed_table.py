@@ -32,7 +32,8 @@ class FollowedTable:
         self.entries = entries
         self.options = entries[0]
         self.format = self.options.format
-        self._interval, self._check_every = interval, check_every
+        self._interval = interval
+        self._check_every = check_every
         self._position: LogPosition | None = None
         self._retries = 0
         # Spread out, so that a thousand tables are not all checked in the same second.
@@ -64,7 +65,9 @@ class FollowedTable:
         """As `status` has it. None before the first visit."""
         if self.last is None:
             return None
-        return self.last.outcome if self.last.error else "behind" if self.behind_since else "current"
+        if self.last.error:
+            return self.last.outcome
+        return "behind" if self.behind_since else "current"
 
     def run_gc_if_due(self) -> Attempt | None:
         """Run `gc` if it is due, whatever became of the last sync. Returns what there is to tell."""
@@ -88,7 +91,8 @@ class FollowedTable:
 
     def visit(self) -> Attempt | None:
         """Sync if there is reason to. Returns the attempt if it is news: an update, or a change of condition."""
-        started, previous = time.monotonic(), self.last
+        started = time.monotonic()
+        previous = self.last
         sync_requests = [self._sync_requests.popleft() for _ in range(len(self._sync_requests))]
         check_is_due = started >= self._next_check
         try:
@@ -98,7 +102,9 @@ class FollowedTable:
             self.last = Attempt.failure(self.options.table, error)
             self._back_off()
         else:
-            self._retries, self.behind_since, self.last_success = 0, None, time.time()
+            self._retries = 0
+            self.behind_since = None
+            self.last_success = time.time()
             if check_is_due:
                 self._next_check = started + self._check_every
             self._due = min(started + self._interval, self._next_check)

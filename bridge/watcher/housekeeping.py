@@ -42,7 +42,8 @@ class Housekeeping:
             self._due = min(self._due, now + (self._retain or 0))
         if full:  # Another run may have left something.
             self._due = min(self._due, now)
-        had_copies, self._has_copies = self._has_copies, bool(published.options.get("rewrite") or published.retired)
+        had_copies = self._has_copies
+        self._has_copies = bool(published.options.get("rewrite") or published.retired)
         if self._has_copies and (updated or full or not had_copies):
             self._count()
 

@@ -72,7 +72,10 @@ def _distinct(labels: list[dict[str, str]]) -> Iterable[dict[str, str]]:
 
 
 def _readings(table: FollowedTable) -> dict[str, float | None]:
-    published, latest, since, last = table.published, table.latest, table.behind_since, table.last
+    # Each attribute is read once, since another thread may be changing the table.
+    published, latest = table.published, table.latest
+    since = table.behind_since
+    last = table.last
     copies = table.housekeeping.copies
     return {
         "published_version": published,
@@ -116,8 +119,7 @@ def serve_metrics(watcher: Watcher, host: str, port: int) -> ThreadingHTTPServer
     try:
         server = Server((host, port), Handler)
     except (OSError, OverflowError) as error:
-        raise BridgeError(
-            f"Cannot serve metrics on {host}:{port}: {error}.", "Choose another --metrics-port."
-        ) from error
+        cause = f"Cannot serve metrics on {host}:{port}: {error}."
+        raise BridgeError(cause, "Choose another --metrics-port.") from error
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return server

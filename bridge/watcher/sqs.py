@@ -22,7 +22,9 @@ class QueueReader:
     """
 
     def __init__(self, url: str, watcher: Watcher, report: Callable[[Attempt], None]) -> None:
-        self._url, self._watcher, self._report = url.rstrip("/"), watcher, report
+        self._url = url.rstrip("/")
+        self._watcher = watcher
+        self._report = report
         self._complaint = ""
         self._mutex = threading.Lock()
         region = re.search(r"//sqs\.([a-z0-9-]+)\.amazonaws\.", url)
@@ -77,7 +79,8 @@ class QueueReader:
 
     def _handle(self, message: Any) -> None:
         outputs = outputs_in(message["Body"], self._watcher.watched.config)
-        receipt, outcomes = message["ReceiptHandle"], []
+        receipt = message["ReceiptHandle"]
+        outcomes = []
 
         def visited(succeeded: bool) -> None:
             with self._mutex:
@@ -88,12 +91,12 @@ class QueueReader:
             if all(outcomes):
                 self._delete(message)
 
-        if outputs:
-            self._in_hand[receipt] = time.monotonic()
-        for entries in outputs.values():
-            self._watcher.request_sync(entries, visited)
         if not outputs:
             self._delete(message)
+            return
+        self._in_hand[receipt] = time.monotonic()
+        for entries in outputs.values():
+            self._watcher.request_sync(entries, visited)
 
     def _delete(self, message: Any) -> None:
         try:

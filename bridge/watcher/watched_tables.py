@@ -13,11 +13,9 @@ from bridge.commands.unregister import prune_orphan
 from bridge.config.lake import Config, Lake
 from bridge.config.options import Options, Target
 from bridge.config.outputs import combine, find_collisions, group_by_target
-from bridge.errors import BridgeError, as_bridge_error
+from bridge.errors import BridgeError, Failure, as_bridge_error
 from bridge.storage.location import Location
 from bridge.watcher.followed_table import FollowedTable
-
-Trouble = tuple[object, BridgeError]
 
 
 class WatchedTables:
@@ -37,12 +35,14 @@ class WatchedTables:
         self.orphans: Sequence[Orphan] = ()
         self.found: Mapping[Location, int] = {}
         """How many tables lie under each prefix."""
-        self._new_table, self._report = follow, report
-        self._check_every, self._prune = check_every, prune
+        self._new_table = follow
+        self._report = report
+        self._check_every = check_every
+        self._prune = prune
         self._mutex = threading.Lock()
         self._reported: set[tuple[str, str]] = set()
         self._surveyed: tuple[object, float] = None, -math.inf
-        self._survey_troubles: list[Trouble] = []
+        self._survey_troubles: list[Failure] = []
         self._follow(config.tables)
 
     def table_for(self, entries: Sequence[Options]) -> FollowedTable:
@@ -78,7 +78,7 @@ class WatchedTables:
                 self._report(Attempt.failure(key[0], trouble))
         self._reported = set(lasting)
 
-    def _refresh(self) -> list[Trouble]:
+    def _refresh(self) -> list[Failure]:
         lake = self.config.search()
         self.found = lake.found
         # Of tables that collide, only one that we followed before is followed on.
@@ -91,7 +91,7 @@ class WatchedTables:
         self._look_for_orphans(replace(lake, tables=tables))
         if not (lake.failures or self._survey_troubles):
             self._follow(tables)
-        troubles: list[Trouble] = [*lake.failures, *lake.empty_prefixes, *self._survey_troubles]
+        troubles: list[Failure] = [*lake.failures, *lake.empty_prefixes, *self._survey_troubles]
         troubles += [("discover", error) for _, error in collisions]
         for orphan in self.orphans:
             cause = f"{orphan.options.name} is an orphan: {orphan.cause}."
@@ -100,25 +100,28 @@ class WatchedTables:
 
     def _missing(self, tables: Sequence[Options]) -> list[Options]:
         """The entries that the config would still have for the followed tables that were not found."""
-        present, names = {options.table for options in tables}, {options.name for options in tables if options.name}
+        present = {options.table for options in tables}
+        names = {options.name for options in tables if options.name}
         absent = {table.options.table for table in self.tables.values()} - present
         return [options for table in absent for options in self.config.options_for(table) if options.name not in names]
 
     def _look_for_orphans(self, lake: Lake) -> None:
         """Listing a catalog is dear, so only when tables come, go, fail or recover, and now and then."""
         conditions = {target: table.last and bool(table.last.error) for target, table in self.tables.items()}
-        signature, now = (self.config, lake.tables, conditions), time.monotonic()
+        signature = (self.config, lake.tables, conditions)
+        now = time.monotonic()
         last_signature, last_time = self._surveyed
         if signature == last_signature and now < last_time + self._check_every and not self.orphans:
             return
         survey = survey_catalogs(self.config, lake)
-        self._survey_troubles, orphans = list(survey.failures), []
+        self._survey_troubles = list(survey.failures)
+        orphans = []
         for orphan in survey.orphans:
             if not (self._prune and self._drop(orphan)):
                 orphans.append(orphan)
         unknown = [old for old in self.orphans if old.options.catalog_address not in survey.entries and survey.failures]
         self.orphans = [*orphans, *unknown]
-        self._surveyed = None if survey.failures else signature, now
+        self._surveyed = (None if survey.failures else signature, now)
 
     def _drop(self, orphan: Orphan) -> bool:
         try:
@@ -126,9 +129,8 @@ class WatchedTables:
         except BridgeError as error:
             self._survey_troubles.append((orphan.options.table, error))
             return False
-        self._report(
-            Attempt(table=str(orphan.options.table), note="; ".join(changes) or f"{orphan.options.name} is gone")
-        )
+        note = "; ".join(changes) or f"{orphan.options.name} is gone"
+        self._report(Attempt(table=str(orphan.options.table), note=note))
         return True
 
     def _follow(self, tables: Iterable[Options]) -> None:
@@ -137,6 +139,7 @@ class WatchedTables:
             for target, entries in group_by_target(combine(list(tables))).items():
                 old = self.tables.get(target)
                 followed[target] = old if old and list(old.entries) == entries else self._new_table(entries)
-            before, self.tables = self.tables, followed
+            before = self.tables
+            self.tables = followed
         for table in set(before.values()) - set(followed.values()):
             table.let_go()

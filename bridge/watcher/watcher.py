@@ -49,7 +49,9 @@ class Watcher:
         prune: bool = False,
         stop: threading.Event | None = None,
     ) -> None:
-        self._report, self._schedule, self._stop = report, schedule, stop
+        self._report = report
+        self._schedule = schedule
+        self._stop = stop
         self._finished: queue.SimpleQueue[FollowedTable | None] = queue.SimpleQueue()  # None just wakes `run`.
         self._reloads: queue.SimpleQueue[Callable[[], Config] | None] = queue.SimpleQueue()
         self._busy: dict[FollowedTable, float] = {}

@@ -143,10 +143,12 @@ class MetastoreCatalog:
 
 
 def _recorded(spec: TableSpec) -> CatalogTable | None:
-    output, parameters = output_of(spec), spec.parameters
+    output = output_of(spec)
     if not output:
         return None
-    version, view_catalog = parameters.get(VERSION, ""), catalog_of_view(spec.view_text)
+    parameters = spec.parameters
+    version = parameters.get(VERSION, "")
+    view_catalog = catalog_of_view(spec.view_text)
     return CatalogTable(
         output=output,
         format=spec.format,

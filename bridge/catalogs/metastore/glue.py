@@ -24,7 +24,9 @@ from bridge.threads import each, waiting_for
 
 logger = logging.getLogger(__name__)
 
-_WRITE_BATCH, _DELETE_BATCH, _PAGE = 100, 25, 1000
+_WRITE_BATCH = 100
+_DELETE_BATCH = 25
+_PAGE = 1000
 _WORKERS = 4
 _ATTEMPTS = 8
 _NOT_RETRIED_BY_BOTO3 = {"ConcurrentModificationException", "InternalServiceException", "OperationTimeoutException"}

@@ -32,9 +32,12 @@ with extra("hive"):
 T = TypeVar("T")
 
 _BATCH = 300  # Hive's own clients ask for this many partitions at a time.
-# What Iceberg's own library puts there. Engines go by the table's parameters.
-_ICEBERG_FORMATS = ("org.apache.hadoop.mapred.FileInputFormat", "org.apache.hadoop.mapred.FileOutputFormat")
-_ICEBERG_SERDE = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe"
+# Iceberg's own library records this input format, output format and SerDe. Engines go by the table's parameters.
+_ICEBERG_CLASSES = (
+    "org.apache.hadoop.mapred.FileInputFormat",
+    "org.apache.hadoop.mapred.FileOutputFormat",
+    "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe",
+)
 _TIMEOUT_MS = 2 * READ_TIMEOUT * 1000
 
 
@@ -187,20 +190,17 @@ def _storage(location: str | None) -> Any:
 
 
 def _changed(table: Any, spec: TableSpec) -> Any:
-    table.tableType, table.parameters, table.partitionKeys = (
-        spec.kind,
-        dict(spec.parameters),
-        _fields(spec.partition_columns),
-    )
+    table.tableType = spec.kind
+    table.parameters = dict(spec.parameters)
+    table.partitionKeys = _fields(spec.partition_columns)
     table.sd.cols = _fields(spec.columns)
     if spec.view_text:
-        table.viewOriginalText, table.viewExpandedText = spec.view_text, "/* Presto View */"
-    elif spec.format == "iceberg":
-        table.sd.location, table.sd.inputFormat, table.sd.outputFormat = spec.location, *_ICEBERG_FORMATS
-        table.sd.serdeInfo.serializationLib = _ICEBERG_SERDE
+        table.viewOriginalText = spec.view_text
+        table.viewExpandedText = "/* Presto View */"
     else:
-        table.sd.location, table.sd.inputFormat, table.sd.outputFormat = spec.location, INPUT_FORMAT, OUTPUT_FORMAT
-        table.sd.serdeInfo.serializationLib = SERDE
+        table.sd.location = spec.location
+        classes = _ICEBERG_CLASSES if spec.format == "iceberg" else (INPUT_FORMAT, OUTPUT_FORMAT, SERDE)
+        table.sd.inputFormat, table.sd.outputFormat, table.sd.serdeInfo.serializationLib = classes
     return table
 
 

@@ -177,7 +177,8 @@ class Reconciler:
         """The `touched` folders should be there already. Writing them costs less than asking."""
 
         def spec_of(folder: str) -> PartitionSpec:
-            theirs = existing[key].parameters if (key := folder_values(folder)) in existing else {}
+            key = folder_values(folder)
+            theirs = existing[key].parameters if key in existing else {}
             parameters = with_statistics(theirs, [relation.volumes[folder]] if relation.volumes else None)
             return PartitionSpec(
                 location=f"{relation.manifests_url}/{folder}",

@@ -223,7 +223,8 @@ def _with_comments(spec: TableSpec, comments: Mapping[str, str]) -> TableSpec:
 
 def _with_copied_comments(spec: TableSpec, table_comment: str) -> TableSpec:
     comments = _comments_of(spec) | {"": catalog_comment(table_comment)}
-    copied, size = digests(comments), _DIGESTS_A_PARAMETER
+    copied = digests(comments)
+    size = _DIGESTS_A_PARAMETER
     record = {f"{COPIED_COMMENTS}{n // size}": " ".join(copied[n : n + size]) for n in range(0, len(copied), size)}
     return _with_comments(with_parameters(spec, record), comments)
 

@@ -26,7 +26,8 @@ class Switch:
 
     def __init__(self, reconciler: Reconciler, entry: SymlinkDefinition, options: Options) -> None:
         self._reconciler = reconciler
-        self._relation, self._slots = entry.relation, entry.slots
+        self._relation = entry.relation
+        self._slots = entry.slots
         self._options = options
 
     def plan(self) -> list[Step]:
@@ -46,7 +47,8 @@ class Switch:
 
     def _plan_switch(self, letter: str, view: ExistingTable | None, last_switch: float | None) -> list[Step]:
         """`last_switch` is None if no side is in use yet."""
-        name, grace = self._relation.name, self._options.grace
+        name = self._relation.name
+        grace = self._options.grace
 
         def refresh(runner: Runner) -> None:
             wait = min((last_switch or 0) + grace - time.time(), grace)
@@ -67,7 +69,8 @@ class Switch:
         ]
 
     def _plan_slot_table(self, letter: str, *, is_refreshed: bool = False) -> list[Step]:
-        slot, name = self._slots[letter], self._relation.name.suffixed(letter)
+        slot = self._slots[letter]
+        name = self._relation.name.suffixed(letter)
         relation = replace(self._relation, manifests_url=slot.url)
         steps = self._reconciler.plan_table(name, relation, slot.baseline(), self._reconciler.find(name), is_slot=True)
         if not slot.is_recorded() or any(step.changes for step in steps) or is_refreshed:

@@ -48,12 +48,14 @@ class Snowflake:
             self._session.run(objects.recording(objects.record | {"stale": cause}, objects.format))
 
     def plan(self, entry: TableDefinition, ownership: Ownership, options: Options) -> list[Step]:
-        objects, steps = self._objects(entry.relation.name), []
+        objects = self._objects(entry.relation.name)
+        steps = []
         objects.check_owner(ownership, adopt=options.adopt)
         if objects.name in objects.kinds and objects.format != options.format:
             if not options.adopt:
                 raise other_format(objects.name, objects.format)
-            steps, objects = self._plan_drops(objects, Phase.PREPARE), Objects(objects.name, {}, {})
+            steps = self._plan_drops(objects, Phase.PREPARE)
+            objects = Objects(objects.name, {}, {})
         record = {
             OWNER: ownership.output,
             "table_id": ownership.table_id,
@@ -86,7 +88,8 @@ class Snowflake:
     def _plan_iceberg(
         self, relation: IcebergRelation, objects: Objects, record: dict[str, Any], options: Options
     ) -> list[Step]:
-        name, sql = relation.name, dict(render("snowflake", relation, options, record[OWNER]))
+        name = relation.name
+        sql = dict(render("snowflake", relation, options, record[OWNER]))
         record |= {**options.select(ICEBERG_OPTIONS), "metadata_file": relation.metadata_file}
         steps = []
         # A refresh cannot change these, and fails on the metadata of a table that was recreated.
@@ -103,7 +106,8 @@ class Snowflake:
     def _plan_view(
         self, relation: Relation, objects: Objects, record: dict[str, Any], options: Options, *, is_full_run: bool
     ) -> list[Step]:
-        name, recorded = relation.name, objects.record
+        name = relation.name
+        recorded = objects.record
         sql = dict(render("snowflake", relation, options, record[OWNER]))
         record["sources"] = zlib.crc32("".join(sql[template] for template in _SOURCE_TEMPLATES).encode())
         record["view"] = zlib.crc32(sql["view"].encode())
@@ -116,12 +120,13 @@ class Snowflake:
             steps.append(self._step(f"{change} of {name}", statement, phase, drift=drift))
 
         rebuild = not objects.all_exist or recorded.get("sources") != record["sources"]
-        if rebuild and name in objects.kinds:  # A query must fail, rather than see tables that are not yet refreshed.
-            add("drop the view", f"DROP VIEW IF EXISTS {sql_name(name)}", Phase.PREPARE)
-        if rebuild and not self._has_schema(name):  # Even with IF NOT EXISTS, this takes a right that we may lack.
-            add("create the schema", sql["schema"], Phase.PREPARE)
-        for template in _SOURCE_TEMPLATES if rebuild else ():
-            add(f"create the {template.replace('_', ' ')}", sql[template], Phase.PREPARE)
+        if rebuild:
+            if name in objects.kinds:  # A query must fail, rather than see tables that are not yet refreshed.
+                add("drop the view", f"DROP VIEW IF EXISTS {sql_name(name)}", Phase.PREPARE)
+            if not self._has_schema(name):  # Even with IF NOT EXISTS, this takes a right that we may lack.
+                add("create the schema", sql["schema"], Phase.PREPARE)
+            for template in _SOURCE_TEMPLATES:
+                add(f"create the {template.replace('_', ' ')}", sql[template], Phase.PREPARE)
         # A file must be known before any manifest names it, and a deleted manifest must be forgotten.
         add("refresh the data", sql["refresh_data"], Phase.PREPARE, drift=is_behind)
         add("refresh the manifests", sql["refresh_manifests"], Phase.RETIRE, drift=is_behind)

@@ -71,7 +71,9 @@ class Objects:
 
     def recording(self, record: Mapping[str, Any], format: str) -> str:
         """The statement that makes this the record."""
-        kind = "TABLE" if format == "iceberg" else "VIEW" if self._holder == self.name else "STAGE"
+        kind = "VIEW" if self._holder == self.name else "STAGE"
+        if format == "iceberg":
+            kind = "TABLE"
         return f"COMMENT ON {kind} {sql_name(self._holder)} IS {SNOWFLAKE.literal(json.dumps(record))}"
 
     def recording_comments(self, output: str, copied: list[str]) -> str:

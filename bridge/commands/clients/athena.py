@@ -11,7 +11,9 @@ from bridge.threads import waiting_for
 
 class AthenaClient(QueryClient):
     def __init__(self, workgroup: str, settings: Mapping[str, str], timeout: float = TIMEOUT) -> None:
-        self._workgroup, self._settings, self._timeout = workgroup, settings, timeout
+        self._workgroup = workgroup
+        self._settings = settings
+        self._timeout = timeout
 
     def query(self, sql: str) -> list[Row]:
         with aws_errors(CatalogError, "query Athena", code="engine_failed"), waiting_for("Athena"):
@@ -30,9 +32,8 @@ class AthenaClient(QueryClient):
 
             status = poll(outcome, lambda: client.stop_query_execution(**query), self._timeout, "Athena")
             if status["State"] != "SUCCEEDED":
-                raise CatalogError(
-                    f"Athena failed: {status.get('StateChangeReason', status['State'])}", code="engine_failed"
-                )
+                reason = status.get("StateChangeReason", status["State"])
+                raise CatalogError(f"Athena failed: {reason}", code="engine_failed")
             pages = client.get_paginator("get_query_results").paginate(**query)
             rows = [row["Data"] for page in pages for row in page["ResultSet"]["Rows"]]
         return [[cell.get("VarCharValue") for cell in row] for row in rows[1:]]  # The first has the columns' names.

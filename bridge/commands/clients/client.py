@@ -50,12 +50,15 @@ class QueryClient(ABC):
 
 
 def as_text(value: object) -> str | None:
-    return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return None if value is None else str(value)
 
 
 def poll(outcome: Callable[[], T | None], cancel: Callable[[], object], timeout: float, engine: str) -> T:
     """Ask until there is an outcome. A query that we stop waiting for is cancelled, since it would go on costing."""
-    deadline, pause = time.monotonic() + timeout, 0.05
+    deadline = time.monotonic() + timeout
+    pause = 0.05
     try:
         while (found := outcome()) is None:
             if time.monotonic() > deadline:

@@ -11,6 +11,8 @@ from bridge.errors import CatalogError
 from bridge.storage.aws import aws_client, aws_errors
 from bridge.threads import waiting_for
 
+_UNKNOWN_TARGET = ("ValidationException", "ResourceNotFoundException", "AccessDeniedException")
+
 
 class RedshiftClient(QueryClient):
     def __init__(self, address: str, options: Options, settings: Mapping[str, str], timeout: float = TIMEOUT) -> None:
@@ -18,7 +20,9 @@ class RedshiftClient(QueryClient):
         self._target, _, database = address.partition("/")
         self._database = database or "dev"
         self._kinds = ["WorkgroupName", "ClusterIdentifier"]
-        self._options, self._settings, self._timeout = options, settings, timeout
+        self._options = options
+        self._settings = settings
+        self._timeout = timeout
 
     def query(self, sql: str) -> list[Row]:
         with aws_errors(CatalogError, "query Redshift", code="engine_failed"), waiting_for("Redshift"):
@@ -54,12 +58,7 @@ class RedshiftClient(QueryClient):
         try:
             started = client.execute_statement(Sql=sql, Database=self._database, **{self._kinds[0]: self._target})
         except client.exceptions.ClientError as error:
-            is_unknown = error.response["Error"]["Code"] in (
-                "ValidationException",
-                "ResourceNotFoundException",
-                "AccessDeniedException",
-            )
-            if len(self._kinds) == 1 or not is_unknown:
+            if len(self._kinds) == 1 or error.response["Error"]["Code"] not in _UNKNOWN_TARGET:
                 raise
             del self._kinds[0]
             return self._start(client, sql)

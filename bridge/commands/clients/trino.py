@@ -26,7 +26,8 @@ class TrinoClient(QueryClient):
             import trino
 
         address = self._address
-        user, password = unquote(address.username or "delta-bridge"), os.getenv("TRINO_PASSWORD")
+        user = unquote(address.username or "delta-bridge")
+        password = os.getenv("TRINO_PASSWORD")
         try:
             connection = trino.dbapi.connect(
                 host=address.hostname,
@@ -44,7 +45,5 @@ class TrinoClient(QueryClient):
             with connection, waiting_for(f"the engine at {address.hostname}"):
                 return [list(map(as_text, row)) for row in connection.cursor().execute(sql).fetchall()]
         except (trino.exceptions.Error, trino.exceptions.HttpError, OSError, ValueError) as error:
-            remedy = "Give the URL as http://USER@HOST:PORT/CATALOG."
-            raise CatalogError(
-                f"The engine at {address.hostname} failed: {error}", remedy, code="engine_failed"
-            ) from error
+            cause = f"The engine at {address.hostname} failed: {error}"
+            raise CatalogError(cause, "Give the URL as http://USER@HOST:PORT/CATALOG.", code="engine_failed") from error

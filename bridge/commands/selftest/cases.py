@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from bridge.commands.selftest.writer import Writer, field
 
-MOMENT, DAY = datetime(2024, 7, 1, 23, 30, 45, 678000), date(2024, 2, 29)
+MOMENT = datetime(2024, 7, 1, 23, 30, 45, 678000)
+DAY = date(2024, 2, 29)
 
 
 class Value(Struct, frozen=True, kw_only=True):
@@ -50,18 +51,14 @@ def _columns(title: str, values: dict[str, tuple[str, Any]], *features: str, **s
     return Case(title=title, write=write, selected=_selected(**types), rows=rows)
 
 
-def _nested(title: str, kind: Any, value: Any, selected: Sequence[Value], as_bridge_error: Sequence[Any]) -> Case:
+def _nested(title: str, kind: Any, value: Any, selected: Sequence[Value], expected: Sequence[Any]) -> Case:
     def write(table: Writer) -> Iterator[None]:
         table.define([field("id", "long"), field("x", kind)])
         table.add([[1, value], [2, None]])
         yield
 
-    return Case(
-        title=title,
-        write=write,
-        selected=[ID, *selected],
-        rows=[[1, *as_bridge_error], [2, *[None] * len(as_bridge_error)]],
-    )
+    rows = [[1, *expected], [2, *[None] * len(expected)]]
+    return Case(title=title, write=write, selected=[ID, *selected], rows=rows)
 
 
 def _partitions(title: str, kind: str, filter: str, values: dict[str | None, Any]) -> Case:
@@ -73,9 +70,8 @@ def _partitions(title: str, kind: str, filter: str, values: dict[str | None, Any
             table.add([[number]], {"p": spelt})
         yield
 
-    return Case(
-        title=title, write=write, selected=_selected(p=kind), rows=list(enumerate(values.values())), filter=filter
-    )
+    rows = list(enumerate(values.values()))
+    return Case(title=title, write=write, selected=_selected(p=kind), rows=rows, filter=filter)
 
 
 def _later_commits(table: Writer) -> Iterator[None]:
@@ -98,10 +94,8 @@ def _empty(table: Writer) -> Iterator[None]:
 
 def _new_columns(table: Writer) -> Iterator[None]:
     def fields(*members: str) -> list[Any]:
-        return [
-            field("id", "long"),
-            field("s", {"type": "struct", "fields": [field(name, "long") for name in members]}),
-        ]
+        struct = {"type": "struct", "fields": [field(name, "long") for name in members]}
+        return [field("id", "long"), field("s", struct)]
 
     table.define([*fields("a"), field("p", "string")], ["p"])
     table.add([[1, {"a": 1}]], {"p": "x"})

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bridge.catalogs.registry import open_catalog
-from bridge.commands.clients.client import QueryClient
+from bridge.commands.clients.client import QueryClient, Row
 from bridge.commands.selftest.cases import CASES, Case, Value
 from bridge.commands.selftest.writer import Writer
 from bridge.commands.sync import sync
@@ -38,7 +38,8 @@ class SelfTest:
         self.folder = options.table.child(self.database)
         self.formats = [options.format] if options.format else list(FORMAT_NAMES)
         self.tables = len(CASES) * len(self.formats)
-        self._options, self._connect = options, connect
+        self._options = options
+        self._connect = connect
         self._is_in_use = False
 
     def run(self) -> Generator[Verdict, None, None]:
@@ -61,7 +62,8 @@ class SelfTest:
                     yield self._try(case, options, clients[format])
 
     def _options_for(self, name: str, format: str, case: Case) -> Options:
-        options, table = self._options, self.folder.child(name)
+        options = self._options
+        table = self.folder.child(name)
         return replace(
             options,
             table=table,
@@ -105,7 +107,8 @@ class SelfTest:
 
 def _publish(case: Case, options: Options) -> list[str]:
     """Write the table, with a sync after each commit. Returns the warnings of an engine's limits."""
-    writer, limits = Writer(open_store(options.table, options.storage_options)), []
+    writer = Writer(open_store(options.table, options.storage_options))
+    limits = []
     for _ in case.write(writer):
         writer.commit()
         result = sync(options)[0]
@@ -135,17 +138,14 @@ def _expression(value: Value, client: QueryClient) -> str | None:
     return client.hex(column) if value.type == "binary" else column
 
 
-def _difference(
-    selected: Sequence[Value], as_bridge_error: Sequence[Sequence[Any]], rows: Sequence[Sequence[str | None]]
-) -> str:
-    """Empty if there is none."""
+def _difference(selected: Sequence[Value], expected: Sequence[Sequence[Any]], rows: Sequence[Row]) -> str:
+    """Describe how the engine's rows differ from the expected rows, or return the empty string."""
     found = Counter(tuple(_parse(value.type, text) for value, text in zip(selected, row, strict=True)) for row in rows)
-    wanted = Counter(map(tuple, as_bridge_error))
+    wanted = Counter(map(tuple, expected))
     if found == wanted:
         return ""
-    missing, extra = (
-        [[str(value) for value in row] for row in rows.elements()] for rows in (wanted - found, found - wanted)
-    )
+    missing = [list(map(str, row)) for row in (wanted - found).elements()]
+    extra = [list(map(str, row)) for row in (found - wanted).elements()]
     return f"It lacks the rows {missing}, and has {extra}."
 
 

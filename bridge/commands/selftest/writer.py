@@ -15,6 +15,7 @@ from bridge.datafiles.copy.schema_adapter import arrow_type
 from bridge.delta.deletion_vectors import inline_vector
 from bridge.delta.log_segment import commit_key
 from bridge.delta.schema import parse_schema
+from bridge.engines.partitions import NULL
 from bridge.storage.store import ABSENT, Store
 
 Action = dict[str, Any]
@@ -35,15 +36,12 @@ class Writer:
         self._partition_by: Sequence[str] = ()
 
     def define(self, fields: Sequence[Action], partition_by: Sequence[str] = (), *features: str) -> None:
-        self._schema, self._partition_by = json.dumps({"type": "struct", "fields": fields}), partition_by
+        self._schema = json.dumps({"type": "struct", "fields": fields})
+        self._partition_by = partition_by
         protocol: Action = {"minReaderVersion": 1, "minWriterVersion": 2}
         if features:
-            protocol = {
-                "minReaderVersion": 3,
-                "minWriterVersion": 7,
-                "readerFeatures": features,
-                "writerFeatures": features,
-            }
+            protocol = {"minReaderVersion": 3, "minWriterVersion": 7}
+            protocol |= {"readerFeatures": features, "writerFeatures": features}
         metadata = {
             "id": self._id,
             "format": {"provider": "parquet", "options": {}},
@@ -63,28 +61,26 @@ class Writer:
             for one in fields
         )
         content = io.BytesIO()
-        pq.write_table(
-            pa.table(list(map(list, zip(*rows, strict=True))), schema), content, store_schema=False, **settings
-        )
-        folders = (
-            f"{key}={quote(value or '__HIVE_DEFAULT_PARTITION__', safe=' ')}/"
-            for key, value in (partition or {}).items()
-        )
+        columns = list(map(list, zip(*rows, strict=True)))
+        pq.write_table(pa.table(columns, schema), content, store_schema=False, **settings)
+        partition = partition or {}
+        folders = (f"{key}={quote(value or NULL, safe=' ')}/" for key, value in partition.items())
         path = f"{''.join(folders)}part-{uuid.uuid4()}.parquet"
         self._store.write(path, content.getvalue(), ABSENT)
-        body = {
+        file = {
             "path": quote(path, safe="/="),
-            "partitionValues": partition or {},
+            "partitionValues": partition,
             "size": content.tell(),
             "dataChange": True,
+            "modificationTime": 0,
+            "stats": json.dumps({"numRecords": len(rows)}),
         }
-        self._pending.append({"add": body | {"modificationTime": 0, "stats": json.dumps({"numRecords": len(rows)})}})
-        return self._pending[-1]["add"]  # type: ignore[no-any-return]
+        self._pending.append({"add": file})
+        return file
 
     def remove(self, file: Action) -> None:
-        self._pending.append(
-            {"remove": {"path": file["path"], "partitionValues": file["partitionValues"], "dataChange": True}}
-        )
+        removal = {"path": file["path"], "partitionValues": file["partitionValues"], "dataChange": True}
+        self._pending.append({"remove": removal})
 
     def delete_rows(self, file: Action, positions: Sequence[int]) -> None:
         self.remove(file)
@@ -93,4 +89,5 @@ class Writer:
     def commit(self) -> None:
         lines = "".join(f"{json.dumps(action)}\n" for action in self._pending)
         self._store.write(commit_key(self._version), lines.encode(), ABSENT)
-        self._pending, self._version = [], self._version + 1
+        self._pending = []
+        self._version += 1

@@ -24,7 +24,8 @@ def full_status(options: Options) -> Status:
     warnings: list[Notice] = []
     plan = refused = None
     with open_context(options) as context:
-        publication, state = context.publication, context.state
+        publication = context.publication
+        state = context.state
         listing = publication.log.full_listing()
         recorded = context.catalog.read_back(options.name) if context.catalog and options.name else None
         if state.dirty:
@@ -34,13 +35,12 @@ def full_status(options: Options) -> Status:
             context.check_other_names(plan)
         except Refused as refusal:
             refused = refusal
-            warnings.append(Notice(code="refused", text=f"A sync would be refused: {refusal.cause} {refusal.remedy}"))
+            warnings.append(refusal.as_warning())
 
     published = state.published
     if plan and published and published.configuration.id != plan.published.configuration.id:
-        warnings.append(
-            Notice(code="table_replaced", text="The manifests are those of an earlier table in this place.")
-        )
+        text = "The manifests are those of an earlier table in this place."
+        warnings.append(Notice(code="table_replaced", text=text))
         published = None
     status = describe_published(publication, published, listing, plan.published.version if plan else None)
     status = status.with_catalog_table(recorded)
@@ -94,8 +94,10 @@ def _crowding(files_by_partition: Mapping[str, int]) -> list[Notice]:
 def _other_engines(plan: Plan) -> list[Notice]:
     """With no engine named, the columns that each would refuse."""
     options = plan.publication.options
+    if options.engine or options.format != "symlink":
+        return []
     warnings = []
-    for engine in () if options.engine or options.format != "symlink" else ENGINES.values():
+    for engine in ENGINES.values():
         try:
             check_columns(served_columns(plan.published.configuration, options), engine)
         except Refused as refusal:

@@ -73,18 +73,16 @@ def quick_status(options: Options, entries: Mapping[Name, CatalogTable] | None =
 
 def _is_settled(publication: Publication, state: State, recorded: CatalogTable | None) -> bool:
     """Whether the options and the catalog are as the published version has them."""
-    published, options = state.published, publication.options
+    published = state.published
+    options = publication.options
     assert published
     unpinned = replace(publication, options=replace(options, version=None))
     if why_full(unpinned.with_remembered_options(published), state):
         return False
     if not options.catalog:
         return not any(registration.behind for registration in published.registrations)
-    own = [
-        one
-        for one in published.registrations
-        if (one.catalog, one.name) == (options.catalog_address, str(options.name))
-    ]
-    if not own or own[0].behind or recorded is None:
+    name = (options.catalog_address, str(options.name))
+    own = next((one for one in published.registrations if (one.catalog, one.name) == name), None)
+    if own is None or own.behind or recorded is None:
         return False
-    return (recorded.version, recorded.metadata_file) == (own[0].version, own[0].metadata_file)
+    return (recorded.version, recorded.metadata_file) == (own.version, own.metadata_file)

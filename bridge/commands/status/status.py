@@ -85,8 +85,9 @@ class Status:
         return replace(self, state=state, cause=f"{error.cause} {error.remedy}".strip(), code=error.code)
 
     def warned(self, warnings: Sequence[Notice]) -> "Status":
-        texts, codes = (warning.text for warning in warnings), (warning.code for warning in warnings)
-        return replace(self, warnings=(*self.warnings, *texts), warning_codes=(*self.warning_codes, *codes))
+        texts = tuple(warning.text for warning in warnings)
+        codes = tuple(warning.code for warning in warnings)
+        return replace(self, warnings=self.warnings + texts, warning_codes=self.warning_codes + codes)
 
 
 def describe_published(
@@ -96,11 +97,17 @@ def describe_published(
     status = replace(Status.of(publication.options, "current"), version=listing.latest)
     if published is None:
         return status
-    format, copies = FORMATS[publication.options.format], count_copies(publication, published)
-    pinned, counts = publication.options.pinned or published.pinned, format.count_files(published)
-    lag = max(
-        (listing.latest if not pinned else published.version if wanted is None else wanted) - published.version, 0
-    )
+    format = FORMATS[publication.options.format]
+    copies = count_copies(publication, published)
+    counts = format.count_files(published)
+    pinned = publication.options.pinned or published.pinned
+    if not pinned:
+        target = listing.latest
+    elif wanted is not None:
+        target = wanted
+    else:
+        target = published.version
+    lag = max(target - published.version, 0)
     return replace(
         status,
         published=published.version,
@@ -118,8 +125,8 @@ def describe_published(
 
 def judged_by_plan(status: Status, plan: Plan, state: State) -> Status:
     """`plan` is the next sync's, and was not refused."""
-    before, options = state.published, plan.publication.options
-    behind = [other for other in plan.other_registrations if other.behind and not options.catalog]
+    before = state.published
+    behind = [other for other in plan.other_registrations if other.behind and not plan.publication.options.catalog]
     changes = [change for step in plan.steps if step.drift for change in step.changes]
     if state.dirty:
         return unfinished(status, state)
@@ -139,13 +146,11 @@ def judged_by_plan(status: Status, plan: Plan, state: State) -> Status:
 def unfinished(status: Status, state: State) -> Status:
     if state.holder and state.expires > time.time():
         return replace(status, state="behind", cause="A sync is under way.")
-    return replace(
-        status, state="failed", cause="The last sync did not finish, or is taking long.", code="sync_unfinished"
-    )
+    cause = "The last sync did not finish, or is taking long."
+    return replace(status, state="failed", cause=cause, code="sync_unfinished")
 
 
 def _age_of_next_commit(publication: Publication, listing: LogListing, published: PublishedVersion) -> float:
     later = sorted(version for version in listing.commits if version > published.version)
-    for commit in describe_commits(publication.log, listing, later[:1]):
-        return round(max(time.time() - commit.time.timestamp(), 0.0), 3)
-    return 0.0
+    commit = next(iter(describe_commits(publication.log, listing, later[:1])), None)
+    return round(max(time.time() - commit.time.timestamp(), 0.0), 3) if commit else 0.0

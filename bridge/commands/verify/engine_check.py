@@ -45,7 +45,8 @@ class _Leaf(Struct, frozen=True, kw_only=True):
 
 
 def compare_with_engine(publication: Publication, snapshot: Snapshot, engine: QueryClient) -> list[str]:
-    options, configuration = publication.options, snapshot.configuration
+    options = publication.options
+    configuration = snapshot.configuration
     assert options.name
     partition_columns = served_columns(configuration, options).partition
     leaves = _leaves(configuration.without(options.skip_column).data_fields)
@@ -59,11 +60,11 @@ def compare_with_engine(publication: Publication, snapshot: Snapshot, engine: Qu
             place = partition or "the table"
             counted, *figures = answers.get(partition, [0])
             count = int(counted)
-            if count != rows[partition]:
-                if not start:
-                    problems.append(f"The engine has {count:,} rows in {place}, and the log says {rows[partition]:,}.")
+            if count != rows[partition] and start == 0:  # Each later query would repeat it.
+                problems.append(f"The engine has {count:,} rows in {place}, and the log says {rows[partition]:,}.")
+            if count != rows[partition] or count == 0:
                 continue
-            for position, leaf in enumerate(asked if count else ()):
+            for position, leaf in enumerate(asked):
                 values, minimum, maximum = figures[3 * position : 3 * position + 3]
                 for fault in expectations[partition][leaf].faults(count - int(values), minimum, maximum):
                     problems.append(f"In {'.'.join(leaf.names)!r} of {place}, the engine has {fault}.")
@@ -75,10 +76,9 @@ def _leaves(fields: Sequence[Field]) -> list[_Leaf]:
     for path in leaves(fields):
         # Older files' statistics have only the digits of the type that they were written in.
         was_float = any(widening.old == "float" for widening in path[-1].widenings)
-        names, physical_names = tuple(field.name for field in path), tuple(field.physical for field in path)
-        found.append(
-            _Leaf(names=names, physical_names=physical_names, type="float" if was_float else str(path[-1].type))
-        )
+        kind = "float" if was_float else str(path[-1].type)
+        names = tuple(field.name for field in path)
+        found.append(_Leaf(names=names, physical_names=tuple(field.physical for field in path), type=kind))
     return found
 
 
@@ -116,7 +116,9 @@ def _partition_values(file: DataFile, fields: Sequence[Field], folders: Partitio
     values = []
     for field in fields:
         value = file.partition_values.get(field.physical.lower())
-        values.append(value and (value.encode().hex() if field.type == "binary" else folders.checked(field, value)))
+        if value:
+            value = value.encode().hex() if field.type == "binary" else folders.checked(field, value)
+        values.append(value)
     return values
 
 
@@ -140,9 +142,8 @@ def _partition_key(engine: QueryClient, column: Column) -> str:
 
 
 def _partition_name(columns: Sequence[Column], values: Sequence[Any]) -> str:
-    return "/".join(
-        f"{column.name}={_spell(column.type, value)}" for column, value in zip(columns, values, strict=True)
-    )
+    pairs = zip(columns, values, strict=True)
+    return "/".join(f"{column.name}={_spell(column.type, value)}" for column, value in pairs)
 
 
 def _spell(data_type: DataType, value: Any) -> str:

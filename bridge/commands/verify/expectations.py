@@ -30,7 +30,8 @@ class Expectation:
         self._all_bounds_known = True
 
     def add_file(self, statistics: FileStatistics, rows: int, deleted_rows: int) -> None:
-        live, nulls = rows - deleted_rows, statistics.nulls(self._path)
+        live = rows - deleted_rows
+        nulls = statistics.nulls(self._path)
         if nulls is None:
             self._most_nulls += live
         else:

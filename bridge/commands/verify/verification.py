@@ -42,12 +42,14 @@ def verify_table(
     advice = []
     if problems:
         flags = "--files" if plan.published.has_misread_files else "--full"
-        flags += f" --version {plan.published.version}" if plan.published.pinned else ""
+        if plan.published.pinned:
+            flags += f" --version {plan.published.version}"
         advice.append(f"`regenerate {flags}` repairs the manifests, and the catalog if it names it.")
     if files:
         faults = _faults_of_files(plan.publication, snapshot)
         problems += faults
-        advice += [RESTORE] if faults else []
+        if faults:
+            advice.append(RESTORE)
     if engine:
         from bridge.commands.verify.engine_check import compare_with_engine
 
@@ -73,7 +75,8 @@ def _faults_of_files(publication: Publication, snapshot: Snapshot) -> list[str]:
         location = resolve_path(file.path, options.table)
         try:
             with open_data_file(location, options.storage_options) as reader:
-                rows, logged = reader.footer.rows, FileStatistics(file.statistics).rows
+                rows = reader.footer.rows
+                logged = FileStatistics(file.statistics).rows
         except NoSuchFile:
             return None
         except LogError as error:
