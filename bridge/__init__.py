@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from bridge.commands.unregister import Removal
     from bridge.config.lake import Config
 else:
-    # Loaded when asked for, since a hook imports this package after every commit.
+    # These names are loaded only when asked for, since a hook imports this package after every commit.
     _HOMES = {
         "Collection": "commands.gc",
         "Config": "config.lake",

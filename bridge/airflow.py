@@ -1,4 +1,4 @@
-"""An operator and a sensor for Airflow."""
+"""This module provides an operator and a sensor for Airflow."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -37,7 +37,7 @@ _TABLE_FIELDS = ("table", "name", "catalog", "config", "options", "aws_conn_id")
 
 
 class _OnOneTable:
-    """With a `config`, the table is its location or its name there, and the other arguments win over the file."""
+    """This mixin finds a task's table. With a `config`, `table` is a location or a name there, and arguments win."""
 
     table: str
     name: str | None
@@ -154,7 +154,7 @@ class DeltaVersionSensor(BaseSensorOperator, _OnOneTable):
 
 
 def connection_options(aws_conn_id: str) -> dict[str, Any]:
-    """An Airflow connection to AWS, as `storage_options` for the Python functions."""
+    """Return an Airflow connection to AWS as `storage_options` for the Python functions."""
     with extra("airflow"):
         from airflow.providers.amazon.aws.hooks.base_aws import AwsBaseHook
 

@@ -1,4 +1,4 @@
-"""The Python functions. Their keywords are the table options in docs/reference.md."""
+"""These are the public Python functions. Their keywords are the table options in docs/reference.md."""
 
 import inspect
 import logging
@@ -41,8 +41,8 @@ def regenerate(
 ) -> Result:
     """Bring the table's manifests or Iceberg metadata, and its catalog if one is named, up to date.
 
-    `files` makes the run a full one that opens every data file's footer, and not just a sample.
-    Raises `Refused` if an engine would misread the table, and another `BridgeError` if the run fails.
+    `files` makes the run a full run that opens every data file's footer, and not just a sample.
+    Raise `Refused` if an engine would misread the table, and another `BridgeError` if the run fails.
     """
     return sync_and_log(parse_options(table, options), full=full, files=files, dry_run=dry_run)
 
@@ -57,7 +57,7 @@ def verify(
     snowflake: str | None = None,
     **options: Unpack[Keywords],
 ) -> Verification:
-    """Compare the manifests, and the catalog if one is named, with the log. Writes nothing.
+    """Compare the manifests, and the catalog if one is named, with the log. Write nothing.
 
     `files` also opens every data file's footer. `trino`, `athena`, `redshift` or `snowflake` is the address of an
     engine whose row counts, NULL counts and bounds are compared with the log's statistics.
@@ -70,7 +70,7 @@ def verify(
 
 
 def ddl(table: TableArgument, **options: Unpack[Keywords]) -> str:
-    """The SQL that defines the table, given its `name` and one `engine`."""
+    """Return the SQL that defines the table, given its `name` and one `engine`."""
     from bridge.commands.ddl import ddl_of
 
     sql, warnings = ddl_of(parse_options(table, options))
@@ -93,9 +93,9 @@ def status(table: TableArgument, *, full: bool = ..., **options: Unpack[Keywords
 def status(
     table: "TableArgument | Config", *, full: bool | None = None, **options: Unpack[Keywords]
 ) -> "Status | list[Status]":
-    """How a table stands, or each table and each orphan of a config, worst first. Writes nothing.
+    """Return how a table stands, or how each table and each orphan of a config stands, worst first. Write nothing.
 
-    `full` costs a full run's reads, and finds drift and what engines would trip over. It is the default for one table.
+    `full` costs a full run's reads, and finds drift and what engines would fail on. It is the default for one table.
     """
     from bridge.commands.orphans import survey_catalogs
     from bridge.commands.status.full import full_status
@@ -110,7 +110,7 @@ def status(
 
 
 def history(table: TableArgument, *, limit: int | None = None, **options: Unpack[Keywords]) -> "list[HistoryEntry]":
-    """The table's commits, newest first, with the published one marked."""
+    """Return the table's commits, newest first. Each says whether it is the published commit."""
     from bridge.commands.history import history_of
 
     return history_of(parse_options(table, options), limit)
@@ -160,7 +160,7 @@ def sync_and_log(options: Options, *, full: bool = False, files: bool = False, d
 
 
 class post_commit(ContextDecorator):
-    """Around a writer's code, as a context manager or a decorator: publish whatever it committed.
+    """Publish whatever a writer's code committed. Use this around that code, as a context manager or a decorator.
 
     That happens even if the code then raises, and its exception is never replaced. A failed sync must not look
     like a failed write, or the caller would write twice: it is logged to the `bridge` logger, and only with
@@ -171,11 +171,11 @@ class post_commit(ContextDecorator):
         self._options = parse_options(table, options)
         self._raise_errors = raise_errors
         self.result: Result | None = None
-        """What the last sync did, or None if it failed."""
+        """This is what the last sync did, or None if it failed."""
         self.error: Exception | None = None
 
     def __call__(self, writer: F) -> F:
-        """Calling a coroutine or a generator function runs none of its code, so each gets a wrapper of its kind."""
+        """Wrap a writer. Calling a coroutine or generator function runs no code, so each kind has its own wrapper."""
 
         def call(*args: Any, **kwargs: Any) -> Any:
             with self:
@@ -193,7 +193,7 @@ class post_commit(ContextDecorator):
             with self:
                 generator = writer(*args, **kwargs)
                 resume = generator.asend(None)
-                while True:  # What `yield from` would do, if there were one for this kind.
+                while True:  # This does what `yield from` would, which an async generator cannot use.
                     try:
                         item = await resume
                     except StopAsyncIteration:
@@ -246,7 +246,7 @@ def watch(
     report: Callable[[dict[str, Any]], object] | None = None,
     **options: Unpack[Keywords],
 ) -> None:
-    """Follow a table, or all of a config's, until `stop` is set. The syncs in hand are then finished.
+    """Follow a table, or all of a config's tables, until `stop` is set. Then finish the syncs that are running.
 
     `report` is called, from any thread, with each line that `watch --json` would print. By default they are logged.
     """

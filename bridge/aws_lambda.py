@@ -1,4 +1,4 @@
-"""An AWS Lambda handler for S3 events. Its tables are in the file that BRIDGE_CONFIG names, or bridge.toml."""
+"""Handle S3 events in AWS Lambda. The tables are in the file that BRIDGE_CONFIG names, or in bridge.toml."""
 
 import json
 import os

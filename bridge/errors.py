@@ -1,4 +1,4 @@
-"""Every error that we expect, each with its cause and the way out."""
+"""These are the errors that we expect. Each gives its cause and the way out."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ RESTORE = "Restore the missing or damaged file from a backup or an earlier objec
 
 
 class BridgeError(Exception):
-    """Base class. `cause` and `remedy` are one line each, and hold no secret.
+    """Every error of ours derives from this class. `cause` and `remedy` are one line each, and hold no secret.
 
     `code` names the kind of error, and stays the same when its wording changes. docs/codes.md lists them.
     """
@@ -81,14 +81,14 @@ class Malformed(Exception):
 
 
 class Notice(Struct, frozen=True, kw_only=True):
-    """A warning to the user. Its `code` stays the same when its wording changes."""
+    """A notice is a warning to the user. Its `code` stays the same when its wording changes."""
 
     code: str
     text: str
 
 
 def as_bridge_error(error: Exception) -> BridgeError:
-    """A fault of ours in one table must not end the process that goes on to the others."""
+    """Return any error as a `BridgeError`, so that a bug met in one table does not stop the work on the others."""
     if isinstance(error, BridgeError):
         return error
     logger.debug("An unexpected error", exc_info=error)

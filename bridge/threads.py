@@ -1,4 +1,4 @@
-"""Run work on threads, and tell the user when a run has been waiting for a while."""
+"""Run work on threads, and warn the user when a run has been waiting for a while."""
 
 import logging
 import os
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 WARN_AFTER = 5.0
 READ_TIMEOUT = 25.0
-"""Seconds of silence after which a request is given up. A service gets two such tries."""
+"""A request is given up after this many seconds of silence. A service gets two such tries."""
 _REPEAT_AFTER = 30.0
 _TICK = 0.5
 
@@ -31,8 +31,9 @@ _watchdog: threading.Thread | None = None
 
 
 def each(work: Callable[[T], R], items: Iterable[T], workers: int) -> list[R]:
-    """Results in order. After a failure no new item starts, and those in hand finish before it is raised.
+    """Run `work` on each item in threads, and return the results in order.
 
+    After a failure no new item starts, and the running items finish before the failure is raised.
     `concurrent.futures` would queue a future for every item, and go on with them after a failure.
     """
     todo = list(items)
@@ -62,7 +63,7 @@ def each(work: Callable[[T], R], items: Iterable[T], workers: int) -> list[R]:
 
 @contextmanager
 def waiting_for(what: str) -> Iterator[None]:
-    """Cheap enough to go around every request: one thread watches them all, and ends when there are none."""
+    """Warn if the block takes long. This is cheap enough for every request: one thread watches all, while any last."""
     global _watchdog
     token = object()
     with _mutex:

@@ -1,1 +1,1 @@
-"""Glue, the Hive metastore and Snowflake behind one small protocol."""
+"""This package registers tables in Glue, the Hive metastore and Snowflake, through one small protocol."""

@@ -1,4 +1,4 @@
-"""What we ask of a catalog. A new one implements `Catalog`, and is listed in `registry.py`."""
+"""This module defines what we ask of a catalog. A new catalog implements `Catalog`, and is listed in `registry.py`."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -16,32 +16,33 @@ SLOTS = ("a", "b")
 
 
 class Baseline(Struct, frozen=True, kw_only=True):
-    """A version's partitions. A catalog that records this version has just these, and need not be listed."""
+    """A baseline lists one version's partitions. A catalog table at that version need not be listed: it has these."""
 
     version: int
     folders: Collection[str]
     touched: Collection[str]
-    """Those whose files have changed since. Someone may have dropped one, so the catalog is told of them again."""
+    """The files of these folders have changed since. They are registered again, in case someone dropped a partition."""
 
     @classmethod
     def between(cls, version: int, checksums: Mapping[str, str], later: Mapping[str, str]) -> "Baseline":
+        """Return the baseline of a version, given each manifest's checksum at that version and at a later one."""
         touched = [folder for folder, checksum in checksums.items() if later.get(folder, checksum) != checksum]
         return cls(version=version, folders=checksums.keys(), touched=touched)
 
 
 class Slot(Protocol):
-    """The files of one side of an atomic table, which a catalog puts a table on and switches its view to."""
+    """A slot is one of the two copies of an atomic table's manifests. The view switches between a table on each."""
 
     url: str
 
     def baseline(self) -> Baseline | None:
-        """What its table in the catalog was last brought to."""
+        """Return the baseline that the slot's catalog table was last updated to, if it is known."""
 
     def is_current(self) -> bool:
-        """Whether it holds the version that is being published."""
+        """Tell whether the slot holds the version that is being published."""
 
     def is_recorded(self) -> bool:
-        """Whether it does, and its index says so."""
+        """Tell whether the slot holds that version, and its index records that."""
 
     def differs_from_index(self) -> bool: ...
 
@@ -50,14 +51,14 @@ class Slot(Protocol):
     def record(self, runner: Runner) -> None: ...
 
     def forget(self, runner: Runner) -> None:
-        """Delete its index, so that it is read before its next use."""
+        """Delete the slot's index, so that its manifests are read before its next use."""
 
     def retire(self, runner: Runner) -> None:
-        """Leave it to `gc`."""
+        """Leave the slot's files for `gc` to delete."""
 
 
 class SymlinkDefinition(Struct, frozen=True, kw_only=True):
-    """A symlink table, a view of one, or a view that switches between two."""
+    """This definition describes a symlink table, a view of such a table, or a view that switches between two."""
 
     relation: Relation
     baseline: Baseline | None
@@ -69,25 +70,25 @@ class SymlinkDefinition(Struct, frozen=True, kw_only=True):
 class IcebergDefinition(Struct, frozen=True, kw_only=True):
     relation: IcebergRelation
     number_of: Callable[[str], int | None]
-    """Gives the number of the metadata file at a URL, or None if we did not write it. A later file has a higher one."""
+    """This returns the number of the metadata file at a URL, or None for a foreign file. Numbers rise with time."""
     warnings: tuple[Notice, ...]
 
 
 TableDefinition = SymlinkDefinition | IcebergDefinition
-"""What a format offers to a catalog."""
+"""A definition is what a format offers to a catalog."""
 
 
 class Ownership(Struct, frozen=True, kw_only=True):
-    """What we record in the catalog: whose entry it is, and what it reflects."""
+    """We record these facts in a catalog table: which output it serves, and which version it reflects."""
 
     output: str
-    """The output's URL, as engines see it."""
+    """This is the output's URL as engines see it."""
     other_urls: Collection[str] = ()
-    """The same output as we see it, and as engines saw it before."""
+    """These URLs name the same output: as we see it, and as engines saw it before."""
     table_id: str = ""
     version: int = 0
     table: str = ""
-    """The table's location, as we see it."""
+    """This is the Delta table's location as we see it."""
     committed_at: str = ""
     pinned: bool = False
 
@@ -97,48 +98,48 @@ class Ownership(Struct, frozen=True, kw_only=True):
 
 
 class CatalogTable(Struct, frozen=True, kw_only=True):
-    """What an entry that Delta Bridge made says about itself."""
+    """These facts are read back from a catalog table that Delta Bridge made."""
 
     output: str
     version: int | None
     options: Mapping[str, Any]
-    """Those options that can be read back from it."""
+    """These are the options that the catalog table reveals."""
     uses_templates: bool = False
     format: str = "symlink"
     table: str = ""
-    """Empty if an earlier release made it."""
+    """This is the Delta table's location, or empty if an earlier release made the catalog table."""
     pinned: bool = False
     metadata_file: str = ""
 
 
 class Catalog(Protocol):
-    """Planning only reads. Every failure is a CatalogError."""
+    """A catalog holds the names that engines query. Its planning methods only read. Every failure is a CatalogError."""
 
     engine: str
-    """The engine whose limits on names and types are the catalog's own."""
+    """The catalog has this engine's limits on names and types."""
     follows_files: bool
-    """It must be told of every change to the files, and not just of partitions and columns."""
+    """The catalog must be updated at every change to the files, and not just to partitions and columns."""
     renders_templates: bool
 
     def read_back(self, name: Name) -> CatalogTable | None:
-        """None if there is no such entry, or Delta Bridge did not make it."""
+        """Return the catalog table of this name, or None if there is none or Delta Bridge did not make it."""
 
     def list_tables(self) -> dict[Name, CatalogTable]:
-        """All that Delta Bridge made, in every database, without the tables that only stand behind a view."""
+        """Return the catalog tables that Delta Bridge made in any database, except those behind a view."""
 
     def mark_stale(self, name: Name, ownership: Ownership, cause: str) -> None:
-        """Tell those who look at an entry of ours why it is held back. The next plan takes the mark away."""
+        """Record in our catalog table why it is held back, for people to read. The next plan removes the note."""
 
     def plan(self, entry: TableDefinition, ownership: Ownership, options: Options) -> list[Step]:
-        """Raises if it cannot hold an entry of this kind, or the name is someone else's."""
+        """Plan the steps that register a definition. Raise if its kind is unsupported, or the name is taken."""
 
     def plan_removal(
         self, name: Name, ownership: Ownership, options: Options, plain: TableDefinition | None
     ) -> list[Step]:
-        """`plain` is the entry without `atomic`, if known: an adopted table is handed back as that."""
+        """Plan to drop a name. An adopted table is handed back as `plain`, its non-atomic definition, if known."""
 
     def drop_database(self, database: str) -> None:
-        """For `selftest`, which has emptied it."""
+        """Drop a database that `selftest` has emptied."""
 
     def close(self) -> None: ...
 

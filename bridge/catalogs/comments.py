@@ -1,7 +1,7 @@
-"""A comment that we copied from the Delta table follows it, and one that a person set stays.
+"""A comment that we copied from the Delta table follows that table, and a comment that a person set stays.
 
-To tell them apart, an entry keeps a digest of each that we copied. A comment is known by its column's name in lower
-case, and the table's own by the empty name.
+To distinguish them, a catalog table keeps a digest of each comment that we copied. A comment's key is its column's
+name in lower case, or the empty string for the table's own comment.
 """
 
 import zlib

@@ -1,4 +1,4 @@
-"""The names under which an output is registered: the one that a run names, and the others, which it cannot update."""
+"""An output may be registered under several names. A run updates the name that it is given, and checks the others."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -21,9 +21,9 @@ from bridge.publication.state import PublishedVersion, Registration
 def find_registration(
     publication: Publication, catalog: Catalog | None, before: PublishedVersion | None
 ) -> tuple[Publication, Registration | None]:
-    """The publication with the options that its name remembers, and the state's record of that name in this catalog.
+    """Return the publication with its name's remembered options, and the state's record of that name in this catalog.
 
-    What the state does not know is read back from the catalog's entry.
+    What the state does not know is read back from the catalog table.
     """
     options = publication.options
     known = before.registrations if before and publication.continues(before) else ()
@@ -37,7 +37,7 @@ def find_registration(
     recorded = catalog.read_back(options.name)
     if recorded is None or recorded.format != options.format:
         return publication, None
-    # An entry that the state lacks under this address is one that it has under another address, or under none.
+    # The state lacks this name at this address, but may have it at another address of the same catalog, or at none.
     own = None
     for registration in namesakes:
         same_kind = registration.catalog.partition("://")[0] in ("", options.catalog_kind)
@@ -45,7 +45,7 @@ def find_registration(
             own = registration
     remembered = {**recorded.options, **(own.options if own else {})}
     if remembered.get("view_catalog") == default_view_catalog(before.options.get("engine", ()) if before else ()):
-        del remembered["view_catalog"]  # It was no choice, so it goes on following the engine.
+        del remembered["view_catalog"]  # It equals the default, so do not remember it: it should follow the engine.
     if recorded.uses_templates:
         _check_templates(options)
     return publication.with_defaults(remembered), own
@@ -85,7 +85,7 @@ def plan_registration(
     published: PublishedVersion,
     own: Registration | None,
 ) -> tuple[list[Step], Registration]:
-    """The steps that bring the named catalog to a version, and the record of that."""
+    """Return the steps that bring the named catalog to a version, and the registration that records the result."""
     options = publication.options
     check_relation(entry.relation, [*options.engine, catalog.engine])
     if own and own.uses_templates:
@@ -122,7 +122,7 @@ def plan_registration(
 
 
 def plan_retirement(entry: TableDefinition) -> list[Step]:
-    """For sides that no view reads any more. Queries still may, so they are left to `gc`."""
+    """Plan to retire the slots that no view reads any more. Queries may still read them, so `gc` deletes them later."""
     assert isinstance(entry, SymlinkDefinition)
     return [
         Step(phase=Phase.RETIRE, action="upkeep", changes=(f"retire side {letter}",), run=slot.retire, drift=False)
@@ -131,7 +131,7 @@ def plan_retirement(entry: TableDefinition) -> list[Step]:
 
 
 def carry_over(registration: Registration, options: Options, before: PublishedVersion) -> Registration:
-    """Return the record of a name that this run does not update, with whatever the run can add to it."""
+    """Return the registration of a name that this run does not update, with whatever the run can add to it."""
     if registration.columns is None:
         earlier = replace(options, **before.options)
         registration = replace(
@@ -144,13 +144,13 @@ def carry_over(registration: Registration, options: Options, before: PublishedVe
 
 
 def refuse_if_misread(registration: Registration, options: Options, after: PublishedVersion) -> None:
-    """Refuse to publish files that a name which is not updated would misread. An atomic one reads its own side."""
+    """Refuse to publish files that a name which is not updated would misread. An atomic name reads its own slot."""
     if registration.metadata_file:
         return
     if registration.uses_slots or (registration.catalog, registration.name) in options.siblings:
         return
     fault = None
-    # A skipped column is still in the files, unless they are copies that hold just the served ones.
+    # A skipped column is still in the files, unless they are copies that hold just the served columns.
     keeps_skipped = not (options.rewrite and after.configuration.mapping != "none")
     readable = _columns_read(after, replace(options, skip_column=()) if keeps_skipped else options)
     for column, kind in (registration.columns or {}).items():
@@ -183,6 +183,7 @@ def _partition_columns(published: PublishedVersion, options: Options) -> tuple[s
 
 
 def _columns_read(published: PublishedVersion, options: Options) -> Mapping[str, str]:
+    """Return the type of every primitive column and nested field that a catalog table reads, by its path."""
     found: dict[str, str] = {}
 
     def visit(path: str, kind: DataType) -> None:

@@ -1,4 +1,4 @@
-"""The catalogs, by the scheme of their address. Each is imported only when it is used."""
+"""Open a catalog by the scheme of its address. Each catalog's module is imported only when it is used."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ from bridge.config.options import Options
 
 
 def aws_settings_of(options: Options) -> dict[str, str]:
-    """For Glue, and the engines of AWS."""
+    """Return the settings for Glue, Athena and Redshift: the catalog's own, or else the store's if it may be S3."""
     from bridge.storage.aws import aws_settings, catalog_settings
 
     if options.catalog_options is not None:

@@ -1,1 +1,1 @@
-"""Argument handling and printing."""
+"""This package parses the command line, and prints results."""

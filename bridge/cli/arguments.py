@@ -1,4 +1,4 @@
-"""The command line's grammar. It uses argparse, which loads quickly, because a hook starts us after every commit."""
+"""Define the command line's grammar. We use argparse, which loads quickly, since a hook starts us at each commit."""
 
 import argparse
 import sys
@@ -19,7 +19,7 @@ _SELFTEST_OPTIONS = (
     "volume_url", "catalog_integration", "templates", "storage_options", "catalog_options",
 )  # fmt: skip
 
-# The flags that are no table options, as `add_argument` takes them.
+# These flags are not table options. Each has the keywords that `add_argument` takes.
 _FLAGS: dict[str, dict[str, Any]] = {
     "config": {"help": "read tables and options from this bridge.toml", "metavar": "FILE"},
     "json": {"help": "print one JSON object a line", "action": "store_true"},
@@ -79,7 +79,7 @@ class _Command(Struct, frozen=True, kw_only=True):
     job: str
     example: str
     flags: tuple[str, ...]
-    """Its own. Each table option says in `Options` which commands have it."""
+    """These are the command's own flags. Each table option says in `Options` which commands have it."""
 
 
 _COMMANDS = {
@@ -143,7 +143,7 @@ _COMMANDS = {
 
 class _Formatter(argparse.RawDescriptionHelpFormatter):
     def __init__(self, prog: str) -> None:
-        """argparse makes one for every flag, and by default imports `shutil` to measure the terminal."""
+        """Fix the width. argparse makes a formatter for each flag, and would import `shutil` to find the width."""
         super().__init__(prog, width=100)
 
 
@@ -179,7 +179,7 @@ def engine_addresses(arguments: argparse.Namespace) -> dict[str, str | None]:
 
 
 def full_parser() -> _Parser:
-    """For help and completion."""
+    """Return a parser with every command, for help and completion."""
     parser = _Parser(
         prog="delta-bridge",
         description="Keep Delta Lake tables queryable from Presto, Trino, Athena, Redshift Spectrum and Snowflake.",
@@ -209,7 +209,7 @@ def _parser_settings(command: str) -> dict[str, Any]:
 
 
 def _add_arguments(parser: argparse.ArgumentParser, command: str) -> list[str]:
-    """Returns the flags."""
+    """Add a command's arguments to a parser, and return its flags."""
     parser.set_defaults(command=command)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help="a table's path or URL, or its name in the config")
     parser.add_argument("-v", "--verbose", action="store_true", help="log each decision, wait, retry and fallback")

@@ -1,4 +1,4 @@
-"""What each command does for one table. Each returns its exit status."""
+"""Run a command on each table. Each command's function prints its result, and returns its exit status."""
 
 from argparse import Namespace
 from collections.abc import Callable
@@ -13,11 +13,11 @@ from bridge.errors import UsageError
 
 
 def for_each_table(tables: list[Options], arguments: Namespace) -> int:
-    """Every table is tried, and the highest status is returned."""
+    """Run the command on every table, even after a failure, and return the highest exit status."""
     if arguments.command in ("register", "unregister"):
         tables = [options.with_default_catalog() for options in tables]
     combined = combine(tables)
-    if arguments.command != "ddl":  # Each entry's SQL is for its own engine.
+    if arguments.command != "ddl":  # Each table config's SQL is for its own engine.
         tables = combined
     statuses = [0]
 

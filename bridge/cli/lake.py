@@ -1,4 +1,4 @@
-"""The commands, where they concern a whole config: its prefixes and its orphans, as well as its tables."""
+"""Run a command on a full config: on its prefixes and its orphans, as well as its tables."""
 
 from argparse import Namespace
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Results as text for people, or as JSON lines for programs. Errors and warnings go to standard error."""
+"""Print results as text for people, or as JSON lines for programs. Errors and warnings go to standard error."""
 
 import json
 import os
@@ -25,6 +25,8 @@ _MOST_PROBLEMS = 50
 
 
 class StandardOutput:
+    """This class prints from any thread. If a write fails, the command goes on, and its exit status reports that."""
+
     def __init__(self) -> None:
         self._mutex = threading.Lock()
         self.failure: OSError | None = None
@@ -38,11 +40,11 @@ class StandardOutput:
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     def exit_status(self, status: int) -> int:
-        """The command's own, unless its output was lost."""
+        """Return the command's own exit status, unless its output was lost."""
         failure, self.failure = self.failure, None
         if failure is None:
             return status
-        if isinstance(failure, BrokenPipeError):  # As after `| head`.
+        if isinstance(failure, BrokenPipeError):  # The reader has left, as `| head` does.
             return 141
         print(f"Error: Standard output could not be written: {failure.strerror}.", file=sys.stderr)
         return max(status, 1)

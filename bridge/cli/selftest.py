@@ -1,4 +1,4 @@
-"""The `selftest` command."""
+"""Run the `selftest` command, and print its verdicts."""
 
 import sys
 from argparse import Namespace

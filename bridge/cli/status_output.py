@@ -1,4 +1,4 @@
-"""What `status` prints."""
+"""Print the rows of `status`."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The `watch` command: signals, and what it shows."""
+"""Run the `watch` command: handle its signals, and print its reports."""
 
 import json
 import math
@@ -21,7 +21,7 @@ _DEFAULT_INTERVAL = 5.0
 
 
 def watch(load: Callable[[], Config], arguments: Namespace) -> int:
-    """`load` reads the config, now and on each SIGHUP."""
+    """Run the watcher until a signal stops it. `load` reads the config, now and on each SIGHUP."""
     interval = arguments.interval
     if interval is None:
         interval = math.inf if arguments.queue else _DEFAULT_INTERVAL
@@ -39,7 +39,7 @@ def watch(load: Callable[[], Config], arguments: Namespace) -> int:
 
     def stop(number: int, frame: object) -> None:
         watcher.stopping = True
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Another Ctrl-C does not wait. The next run repairs.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C does not wait. The next run repairs the output.
 
     with ExitStack() as stack:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -80,7 +80,7 @@ def _now() -> str:
 
 @contextmanager
 def _live_table(watcher: Watcher) -> Iterator[None]:
-    """Log lines scroll past above it."""
+    """Show a live table of the followed tables, with the log lines scrolling past above it."""
     from rich.live import Live
     from rich.table import Table
     from rich.text import Text

@@ -1,1 +1,1 @@
-"""One module or folder for each command."""
+"""Each command has a module or a folder here."""

@@ -1,4 +1,4 @@
-"""What a command works with: a publication, its format and state, and the catalog that it names.
+"""A context holds what a command works with: a publication, its format and state, and the catalog that it names.
 
 A run with no catalog and no registered name imports nothing from `catalogs/`, which keeps a hook quick.
 """
@@ -30,15 +30,15 @@ _NOT_THE_TABLES_DOING = ("foreign_commit", "output_taken", "sides_taken", "templ
 
 class Context(Struct, frozen=True, kw_only=True):
     publication: Publication
-    """With just the options that were given."""
+    """This publication has only the options that were given, and none that are remembered."""
     format: Format
     state_file: StateFile
     state: State
-    """As it was when the command began."""
+    """This is the state as it was when the command began."""
     catalog: "Catalog | None"
 
     def with_remembered_options(self, before: PublishedVersion | None) -> tuple[Publication, Registration | None]:
-        """The publication with all that is remembered, and the record of the name that this run updates."""
+        """Return the publication with all remembered options, and the registration that this run updates."""
         publication = self.publication.with_remembered_options(before)
         if before and before.has_misread_files:
             publication = replace(publication, opens_every_footer=True)
@@ -50,7 +50,7 @@ class Context(Struct, frozen=True, kw_only=True):
         return find_registration(publication, self.catalog, before)
 
     def plan_catalog(self, plan: Plan, before: PublishedVersion | None, own: Registration | None) -> Plan:
-        """The plan with the named catalog's steps, and with what becomes of every registered name."""
+        """Return the plan with the named catalog's steps added, and with every registration brought up to date."""
         published = plan.published
         if not (self.catalog or published.registrations):
             return plan
@@ -74,7 +74,7 @@ class Context(Struct, frozen=True, kw_only=True):
         return replace(plan, steps=in_order(steps), published=published, warnings=warnings)
 
     def mark_stale(self, refusal: Refused) -> None:
-        """Say in the catalog that a refusal holds its entry back, if the table has moved on. That may fail."""
+        """Record in the catalog table that a refusal holds it back, if the table has moved on. Only log a failure."""
         before = self.state.published
         name = self.publication.options.name
         if not (self.catalog and name and before) or before.pinned or refusal.code in _NOT_THE_TABLES_DOING:
@@ -89,7 +89,7 @@ class Context(Struct, frozen=True, kw_only=True):
             logger.info("%s was not marked as stale. %s", name, error.cause)
 
     def check_other_names(self, plan: Plan) -> None:
-        """Refuse a plan that would leave a registered table wrong, and not just behind."""
+        """Refuse a plan that would leave another registered table wrong, and not just behind."""
         for registration in plan.other_registrations:
             from bridge.catalogs.registrations import refuse_if_misread
 

@@ -1,4 +1,4 @@
-"""The SQL that defines a table in an engine."""
+"""Write the SQL that defines a table in an engine."""
 
 from msgspec.structs import replace
 
@@ -14,7 +14,7 @@ from bridge.errors import Notice, Refused, UsageError
 
 
 def ddl_of(options: Options) -> tuple[str, list[Notice]]:
-    """The SQL, and what its user should know."""
+    """Return the SQL, and the warnings that go with it."""
     if options.catalog_kind == "snowflake":
         options = replace(options, engine=options.engine or ("snowflake",), given=options.given | {"engine"})
     with open_context(replace(options, catalog="")) as context:

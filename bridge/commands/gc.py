@@ -20,14 +20,14 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class Collection:
-    """What `gc` did, or with `dry_run` what it would do."""
+    """This result says what `gc` did, or with `dry_run` what it would do."""
 
     table: str
     outcome: Literal["updated", "unchanged"]
     deleted: int
     bytes: int
     waiting: int
-    """Copies that are unused, but still retained."""
+    """So many copies are unused, but still retained."""
     warnings: tuple[str, ...]
     warning_codes: tuple[str, ...]
     dry_run: bool
@@ -47,7 +47,7 @@ class Collection:
 
 
 def collect_garbage(options: Options, *, dry_run: bool = False) -> tuple[Garbage, list[Notice]]:
-    """What is served is read from the output itself, so this works after a failed sync too."""
+    """Delete our unused files. The output itself shows which are served, so this works after a failed sync too."""
     with open_context(replace(options, catalog="")) as context:
         warnings = _expire(context, options, dry_run=dry_run)
         state = context.state_file.read(context.state)
@@ -78,7 +78,7 @@ def _find(context: Context, state: State) -> Garbage:
 
 
 def _expire(context: Context, options: Options, *, dry_run: bool) -> list[Notice]:
-    """Publish the same version without the past ones that are no longer retained. Only this needs the catalog."""
+    """Publish the same version without the snapshots that are no longer retained. Only this part needs the catalog."""
     before = context.state.published
     if context.state.dirty or before is None:
         return []

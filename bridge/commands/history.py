@@ -1,4 +1,4 @@
-"""A table's commits, and which of them is published."""
+"""List a table's commits, and show which of them is published."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ class HistoryEntry(Commit):
 
 
 def history_of(options: Options, limit: int | None) -> list[HistoryEntry]:
-    """Newest first."""
+    """Return the table's commits, newest first."""
     if limit is not None and limit < 1:
         raise UsageError("--limit must be at least 1.")
     publication, _, state = open_publication(options)

@@ -1,4 +1,4 @@
-"""The catalog entries that we made for a config's tables, and that the config no longer keeps up to date."""
+"""Find orphans: the catalog tables that we made for a config's tables, and that the config no longer updates."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
@@ -22,18 +22,18 @@ _WORKERS = 16
 
 class Orphan(Struct, frozen=True, kw_only=True):
     options: Options
-    """Those that `unregister` needs for it. Their addresses come from the config, and never from the catalog."""
+    """`unregister` needs these options to drop it. Their addresses come from the config, and never from the catalog."""
     output: str
-    """As the entry has it."""
+    """This is the output's URL as the catalog table records it."""
     cause: str
 
 
 class Survey(Struct, frozen=True, kw_only=True):
     entries: Mapping[str, Mapping[Name, CatalogTable]]
-    """Ours in each catalog that could be listed, by the catalog's address."""
+    """These are our tables in each catalog that could be listed, by the catalog's address."""
     orphans: list[Orphan]
     failures: list[Failure]
-    """The catalogs and the tables that could not be listed. Nothing is an orphan on their account."""
+    """These catalogs and tables could not be listed. Nothing counts as an orphan on their account."""
 
 
 def survey_catalogs(config: Config, lake: Lake, warn: Callable[[str], object] = lambda text: None) -> Survey:
@@ -80,7 +80,7 @@ class _Judge:
         }
 
     def table_of(self, entry: CatalogTable) -> Location | None:
-        """The location that an entry was made from, if the config covers it."""
+        """Return the location of the Delta table behind a catalog table, if the config covers it."""
         output = normalize_url(entry.output)
         discoveries = self._config.discoveries
         guesses = [split_url(entry.table), self._listed_by_output.get(output)]
@@ -92,11 +92,11 @@ class _Judge:
         return None
 
     def orphan(self, catalog: Options, name: Name, entry: CatalogTable, table: Location) -> Orphan | None:
-        """`catalog` are any options that name the entry's catalog."""
+        """Return the catalog table as an orphan, or None if it is not one. `catalog` is any table config naming it."""
         try:
             covering = self._config.options_for(table, even_if_excluded=True)
             wanted = self._config.options_for(table)
-        except UsageError:  # The config cannot name it, which is reported elsewhere.
+        except UsageError:  # The config cannot give this table a name, which is reported elsewhere.
             return None
         named = [options for options in wanted if options.catalog]
         is_wanted = any((one.catalog_address, one.name) == (catalog.catalog_address, name) for one in named)
@@ -127,7 +127,7 @@ class _Judge:
             return False
         if options.table.scheme != "file":
             return True
-        # A disk that is not mounted lists nothing too.
+        # An unmounted disk has no files either.
         prefixes = [one.prefix for one in self._config.discoveries if one.path_of(options.table)]
         above = prefixes[0] if prefixes else options.table.parent()
         if not open_store(above, {}).stat(""):

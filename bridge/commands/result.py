@@ -1,4 +1,4 @@
-"""What a run did or found, as its caller is told.
+"""These results report to the caller what a run did or found.
 
 Callers may unpack `Result` and `Verification`, so their fields stay as they are. Anything new is an attribute.
 """
@@ -20,7 +20,7 @@ BLANK: dict[str, Any] = {
     "table": None, "outcome": "unchanged", "version": None, "mode": None, "written": 0, "deleted": 0, "reason": None,
     "code": None,
 }  # fmt: skip
-"""The keys that every JSON line has."""
+"""Every JSON line has these keys."""
 
 
 class _ResultFields(NamedTuple):
@@ -29,32 +29,32 @@ class _ResultFields(NamedTuple):
     version: int
     mode: Literal["full", "incremental"]
     written: int
-    """Manifests written."""
+    """So many manifests were written."""
     deleted: int
-    """Manifests deleted."""
+    """So many manifests were deleted."""
     reason: str | None
-    """Why the run was a full one."""
+    """This says why the run was a full run."""
     copies: int
-    """Corrected copies of data files made."""
+    """So many corrected copies of data files were made."""
     copy_bytes: int
-    """The size of those copies' sources, which is about their own."""
+    """The sources of those copies have this size, which is about the copies' own."""
     changes: tuple[str, ...]
-    """One line for each manifest, copy and change to the catalog."""
+    """There is one line for each manifest, copy and change to the catalog."""
     warnings: tuple[str, ...]
     dry_run: bool
 
 
 class Result(_ResultFields):
-    """What a run did, or with `dry_run` what it would do."""
+    """A result says what a run did, or with `dry_run` what it would do."""
 
     warning_codes: tuple[str, ...] = ()
-    """A stable name for each of `warnings`."""
+    """Each of `warnings` has a stable name here."""
     format: str = "symlink"
     metadata_location: str | None = None
-    """The URL of the Iceberg metadata file that stands for the version."""
+    """This is the URL of the Iceberg metadata file that stands for the version."""
 
     def without_changes(self) -> "Result":
-        """For keeping: they can be a hundred thousand lines."""
+        """Return a copy that is cheap to keep: `changes` can be a hundred thousand lines."""
         result = self._replace(changes=())
         vars(result).update(vars(self))
         return result
@@ -64,13 +64,13 @@ class _VerificationFields(NamedTuple):
     table: str
     version: int
     partitions: tuple[str, ...]
-    """The folders whose manifests are wrong, missing or stale. An unpartitioned table's is the empty text."""
+    """These folders have wrong, missing or stale manifests. An unpartitioned table's folder is the empty string."""
     problems: tuple[str, ...]
-    """One line for each fault, in the manifests or anywhere else."""
+    """There is one line for each fault, in the manifests or anywhere else."""
 
 
 class Verification(_VerificationFields):
-    """It is true if nothing has drifted."""
+    """A verification says what `verify` found. It is true if nothing has drifted."""
 
     format: str = "symlink"
     metadata_location: str | None = None
@@ -84,7 +84,7 @@ class Verification(_VerificationFields):
 
 
 def describe(plan: Plan, format: Format, state: State, *, dry_run: bool) -> Result:
-    """`state` is the one that the plan was made from."""
+    """Return the result of a plan, given the state that the plan was made from."""
 
     def count(action: str) -> int:
         return sum(len(step.changes) for step in plan.steps if step.action == action)
@@ -117,12 +117,12 @@ def describe(plan: Plan, format: Format, state: State, *, dry_run: bool) -> Resu
 
 
 def _identity(published: PublishedVersion | None) -> object:
-    """The part of the state that a user would call an update. The rest is bookkeeping."""
+    """Return the part of the state whose change a user would call an update. The rest is bookkeeping."""
     return published and (published.table, published.configuration.id, published.version, published.options)
 
 
 def _unstated_options(plan: Plan) -> Iterator[Notice]:
-    """Taking an option out of a config changes nothing, which its reader would not guess."""
+    """Warn of each remembered option that the config omits. Its reader would not guess that the option still holds."""
     options = plan.publication.options
     defaults = Options(table=options.table, output=options.output)
     for key in dict.fromkeys((*REMEMBERED_BY_OUTPUT, *REMEMBERED_BY_NAME)):
@@ -170,7 +170,7 @@ def _schema(published: PublishedVersion) -> object:
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
-    """It has a result or an error, or else it is a `note` on other work of the watcher."""
+    """An attempt holds a sync's result or its error, or else a `note` on other work of the watcher."""
 
     table: str
     result: Result | None = None
@@ -194,7 +194,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
         return "refused" if isinstance(self.error, Refused) else "failed"
 
     def fields(self) -> dict[str, Any]:
-        """As `--json` prints them."""
+        """Return the fields that `--json` prints."""
         if self.note:
             return BLANK | {"table": self.table, "outcome": self.outcome, "reason": self.note}
         if self.result is None:

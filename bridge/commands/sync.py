@@ -1,4 +1,4 @@
-"""One publication, start to finish. Data flows one way: log, update, files, plan, apply, record.
+"""Sync one publication from start to finish. Data flows one way: log, update, files, plan, apply, record.
 
 `make_plan` only reads, so a refusal or a broken log changes nothing. `apply` writes under the lease, and the state
 moves last, so a run that is killed anywhere is finished by the next one.
@@ -37,7 +37,7 @@ def sync(
     dry_run: bool = False,
     progress: Progress = no_progress,
 ) -> tuple[Result, PublishedVersion]:
-    """`files` opens every data file's footer. `probe` spends a request to see that the output still exists."""
+    """Publish a table. `files` opens every data file's footer. `probe` spends a request to check the output exists."""
     with open_context(options, every_footer=files, probe=probe) as context:
         try:
             return _publish(context, "it was asked for" if full or files else None, dry_run, progress)
@@ -51,7 +51,7 @@ def _publish(
     context: Context, full_because: str | None, dry_run: bool, progress: Progress
 ) -> tuple[Result, PublishedVersion]:
     # Planning before the lease means that a refusal, or a table with nothing new, writes no file at all.
-    # A dirty state is another run at work, or its remains, so there the plan must wait for the lease.
+    # A dirty state means that another run is at work or has died, so then the plan must wait for the lease.
     state = context.state
     plan = None
     if dry_run or not state.dirty:
@@ -71,7 +71,7 @@ def _publish(
                 result = describe(plan, context.format, lease.found, dry_run=False)
                 return result, apply(plan, lease, progress)
         except Conflict as conflict:
-            # Whether our lease ran out or a file changed under us, only a full run can tell what is there.
+            # Whether our lease ran out or a file changed under us, only a full run can find out what is there.
             logger.info("Starting again. %s", conflict.cause)
             state = context.state_file.read()
             plan = None
@@ -81,7 +81,7 @@ def _publish(
 
 
 def make_plan(context: Context, state: State, full_because: str | None, *, to_report: bool = False) -> Plan:
-    """The plan for the files and the catalog. One that is only `to_report` on keeps to the version that is pinned."""
+    """Return the plan for the files and the catalog. A plan that is only `to_report` keeps to a pinned version."""
     before = state.published
     try:
         publication, registration = context.with_remembered_options(before)
@@ -103,7 +103,7 @@ def make_plan(context: Context, state: State, full_because: str | None, *, to_re
 
 
 def apply(plan: Plan, lease: Lease, progress: Progress) -> PublishedVersion:
-    """Returns what it has recorded."""
+    """Run the plan's steps under the lease, and return the version as it is then recorded in the state."""
     before, after = lease.found.published, plan.published
     if before and not before.retired.keys() <= after.retired.keys():
         # A retired file is about to be served again. It must not keep its age if we then fail.
@@ -120,7 +120,7 @@ def apply(plan: Plan, lease: Lease, progress: Progress) -> PublishedVersion:
 
 
 def _plan_files(context: Context, publication: Publication, state: State, full_because: str | None) -> Plan:
-    """Read the log, and hand it to the format: just the changes if they are enough, and else the whole snapshot."""
+    """Read the log, and hand it to the format: just the changes if they are enough, and else the full snapshot."""
     options = publication.options
     before = state.published
     reader = LogReader(publication.log, with_statistics=context.format.needs_statistics(publication))
@@ -149,7 +149,7 @@ def _plan_files(context: Context, publication: Publication, state: State, full_b
 
 
 def why_full(publication: Publication, state: State) -> str | None:
-    """None if the run can build on what is published."""
+    """Return why the run must be a full run, or None if it can build on what is published."""
     options = publication.options
     before = state.published
     if state.dirty:

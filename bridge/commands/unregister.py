@@ -20,15 +20,15 @@ from bridge.storage.store import ABSENT, OWN_FOLDER
 
 @dataclass(frozen=True, kw_only=True)
 class Removal:
-    """What `unregister` or `prune` did for one name, or with `dry_run` what it would do."""
+    """This result says what `unregister` or `prune` did for one name, or with `dry_run` what it would do."""
 
     table: str
     name: str | None
     outcome: Literal["updated", "unchanged"]
     changes: tuple[str, ...]
-    """One line for each change to the catalog."""
+    """There is one line for each change to the catalog."""
     deleted: int
-    """Files."""
+    """So many files were deleted."""
     dry_run: bool
 
 
@@ -46,7 +46,7 @@ def unregister(
         if dry_run:
             pass
         elif published == state.published and not files:
-            # The state does not know this name. It is left alone, since the whole folder may have been deleted.
+            # The state does not know this name. Do not write the state, since its folder may have been deleted.
             Runner(None).run(steps)
         else:
             with hold(context.state_file, state, mark_dirty=False) as lease:
@@ -75,7 +75,7 @@ def unregister(
 
 
 def _plan(context: Context, state: State, known_as: str) -> tuple[tuple[Step, ...], PublishedVersion | None]:
-    """The steps, and what the state should say after them."""
+    """Return the steps, and what the state should say after them. `known_as` is another URL of the output."""
     before = state.published
     if not (context.catalog and context.publication.options.name):
         return (), before
@@ -103,7 +103,7 @@ def _plan(context: Context, state: State, known_as: str) -> tuple[tuple[Step, ..
 def _files_to_purge(
     context: Context, state: State, steps: tuple[Step, ...], after: PublishedVersion | None
 ) -> list[str]:
-    """The state comes last, so that a purge that is cut short can be run again. Refuses if a table needs the files."""
+    """Return our files, or refuse if a table needs them. The state is last, so an interrupted purge can be rerun."""
     publication = context.publication
     options = publication.options
     if after and after.table != str(options.table) and after.output == str(options.output) and not options.adopt:
@@ -121,7 +121,7 @@ def _files_to_purge(
     if after and after.registrations and publication.continues(after):
         other = after.registrations[0]
         if (other.catalog, other.name) in options.siblings:
-            return []  # The last of them will purge.
+            return []  # The purge is left to the last of this command's names.
         raise Refused(
             f"{other} is served from these files too, and would lose its rows.",
             f"Unregister it first, with --name {other.name} and its --catalog.",
@@ -136,6 +136,7 @@ def _files_to_purge(
 
 
 def _sweep(context: Context) -> None:
+    """Delete the lock file and the empty folders that a purge leaves behind."""
     store = context.publication.output
     store.delete(list(filter(store.stat, [context.format.state_layout.lock_key])))
     for folder in (*context.format.folders, store.tmp_folder):

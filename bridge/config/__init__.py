@@ -1,1 +1,1 @@
-"""Options, bridge.toml, and the discovery of tables."""
+"""This package parses options and bridge.toml, and discovers tables."""

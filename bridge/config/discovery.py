@@ -1,4 +1,4 @@
-"""A `[[discover]]` entry: the tables below a prefix, and the options that each gets."""
+"""Discover the tables below a prefix."""
 
 import re
 from collections.abc import Container, Mapping
@@ -18,9 +18,10 @@ TEMPLATED = ("name", "output", "read_as")
 
 
 class Discovery(Struct, frozen=True, kw_only=True):
-    """In its templated options, `{table}` stands for a table's path below the prefix.
+    """A `[[discover]]` section finds the tables below a prefix, and gives each its options.
 
-    If one of them has `{database}`, that is the path's first folder, and there `{table}` is the rest.
+    In `name`, `output` and `read_as`, `{table}` stands for a table's path below the prefix. If the option also has
+    `{database}`, that is the path's first folder, and `{table}` is the rest.
     """
 
     prefix: Location
@@ -34,21 +35,21 @@ class Discovery(Struct, frozen=True, kw_only=True):
         return Discovery(prefix=self.prefix, given={**self.given, **given}, exclude=self.exclude)
 
     def path_of(self, table: Location) -> str | None:
-        """None if the table lies outside the prefix, too deep in it, or in a hidden folder."""
+        """Return a table's path below the prefix, or None if it lies outside, too deep, or in a hidden folder."""
         path = self.prefix.key_of(table)
         if path is None or path.count("/") >= _MAX_DEPTH or not all(map(_may_hold_tables, path.split("/"))):
             return None
         return path
 
     def excludes(self, path: str) -> bool:
-        """A glob that matches a folder excludes all below it."""
+        """Tell whether a path is excluded. A glob that matches a folder excludes everything below it."""
         names = path.split("/")
         folders = ["/".join(names[: depth + 1]) for depth in range(len(names))]
         globs = [*self.exclude, *(glob.removeprefix("**/") for glob in self.exclude)]
         return any(fnmatchcase(folder, glob) for folder in folders for glob in globs)
 
     def given_for(self, path: str, own: Container[str]) -> dict[str, Any]:
-        """The options of the table at this path, where it does not have its `own`."""
+        """Return the options for the table at this path, except for the keys of which it has its `own`."""
         given = {key: value for key, value in self.given.items() if key not in own}
         for key in given.keys() & set(TEMPLATED):
             template = given[key].path if key == "output" else given[key]
@@ -61,7 +62,7 @@ class Discovery(Struct, frozen=True, kw_only=True):
         return parse_options(table, self.given_for(path, ()), configured=True)
 
     def table_of_output(self, url: str) -> Location | None:
-        """The table that this entry would publish at an output, given the output's URL as engines see it."""
+        """Return the table that this section would publish at an output, given the output's URL as engines see it."""
         template = str(self.given.get("output") or self.given.get("read_as") or self.prefix.child("{table}"))
         pattern = re.escape(template)
         for field in ("database", "table"):
@@ -73,7 +74,7 @@ class Discovery(Struct, frozen=True, kw_only=True):
         return self.prefix.child("/".join(filter(None, parts)))
 
     def paths(self) -> list[str]:
-        """Of the tables that are there now, excluded ones aside. An excluded folder is not even listed."""
+        """Return the paths of the tables that exist now and are not excluded. An excluded folder is not even listed."""
         store = open_store(self.prefix, self.given.get("storage_options", {}))
         found = []
         level = [""]

@@ -1,4 +1,4 @@
-"""The table options for type checkers, which cannot read them from `Options`. A test keeps the two in step."""
+"""Declare the table options for type checkers, which cannot read them from `Options`. A test keeps the two in step."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 
 class Keywords(TypedDict, total=False):
-    """The table options as Python callers give them. None means "not given"."""
+    """Python callers give the table options as these keywords. None means "not given"."""
 
     output: str | os.PathLike[str] | None
     format: str | None

@@ -1,4 +1,4 @@
-"""The tables that a config describes. `config_file.py` reads one from bridge.toml."""
+"""A config lists some tables, and discovers others below its prefixes. `toml.py` reads a config from bridge.toml."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,14 +14,14 @@ from bridge.storage.location import Location
 
 
 class Lake(Struct, frozen=True, kw_only=True):
-    """What a config's entries come to at one moment."""
+    """A lake holds the tables that one search of a config found."""
 
     tables: list[Options]
-    """The listed ones, then those that were found. They may collide: see `entries`."""
+    """The listed tables come first, then the discovered ones. They may collide: see `outputs.py`."""
     found: Mapping[Location, int]
-    """How many tables lie under each prefix that could be listed."""
+    """This counts the tables under each prefix that could be listed."""
     failures: Sequence[tuple[Location, BridgeError]]
-    """The prefixes that could not be listed, and the tables that could not be named."""
+    """These prefixes could not be listed, and these tables could not be named."""
 
     @property
     def empty_prefixes(self) -> list[tuple[Location, BridgeError]]:
@@ -35,13 +35,13 @@ class Lake(Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Config:
-    """Iterate over it for its entries, which the Python functions take in the place of a table."""
+    """A config yields its table configs when iterated. The Python functions take one in the place of a table."""
 
     tables: tuple[Options, ...]
     discoveries: tuple[Discovery, ...] = ()
     defaults: Mapping[str, Any] = field(default_factory=dict)
     is_selection: bool = False
-    """These are just some tables that were asked for, and nothing is an orphan for being absent."""
+    """The config holds just some tables that were asked for, so nothing is an orphan for being absent."""
 
     def __iter__(self) -> Iterator[Options]:
         lake = self.search()
@@ -73,7 +73,7 @@ class Config:
         return Lake(tables=[*self.tables, *discovered], found=found, failures=failures)
 
     def options_for(self, table: Location, *, even_if_excluded: bool = False) -> list[Options]:
-        """How a table is published, if it is one of ours. No request is made."""
+        """Return the table configs that publish a location, if any. Make no request."""
         listed = [options for options in self.tables if options.table == table]
         if listed:
             return listed
@@ -84,7 +84,7 @@ class Config:
         return []
 
     def select(self, wanted: Sequence[str], *, even_if_excluded: bool = False) -> "Config":
-        """Just these tables, each by its location or its name. One that the config lacks gets its defaults."""
+        """Return a config of just these tables, each given by location or name. An unknown table gets the defaults."""
         by_name: dict[str, list[Options]] = {}
         if any("/" not in typed and typed.count(".") == 1 for typed in wanted):
             for options in self.search().tables:
@@ -97,7 +97,7 @@ class Config:
         return Config(tables=tuple(chosen), is_selection=True)
 
     def with_default_catalog(self) -> "Config":
-        """As `register` takes it: a name with no catalog is one in Glue."""
+        """Return the config as `register` reads it: a name with no catalog is in Glue."""
         tables = tuple(options.with_default_catalog() for options in self.tables)
         discoveries = tuple(
             one.with_given(catalog=one.given.get("catalog") or "glue") if "name" in one.given else one
@@ -106,7 +106,7 @@ class Config:
         return replace(self, tables=tables, discoveries=discoveries)
 
     def with_storage_defaults(self, settings: Mapping[str, Any]) -> "Config":
-        """For its searches. Those that it has itself win."""
+        """Return the config with default storage options for its searches. Its own options win."""
         discoveries = [
             one.with_given(storage_options={**settings, **one.given.get("storage_options", {})})
             for one in self.discoveries

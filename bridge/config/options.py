@@ -1,4 +1,4 @@
-"""The options of one table. Each is declared once, in `Options`: its flag, config key and keyword follow from that."""
+"""`Options` declares each option of a table once. The option's flag, config key and keyword follow from that."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -21,7 +21,7 @@ _NAME_A_CATALOG = (*_SYNCS, "unregister", "prune", "gc")
 _DEFAULT_RETENTION = 7 * 86400.0
 
 Target = tuple[Location, str]
-"""An output and a format: what has one state, and one publisher at a time."""
+"""A target is an output and a format. It has one state, and one publisher at a time."""
 
 
 class Option(Struct, frozen=True, kw_only=True):
@@ -30,12 +30,12 @@ class Option(Struct, frozen=True, kw_only=True):
     metavar: str | None = None
     flag: Literal["value", "repeated", "on", "on or off"] = "value"
     commands: tuple[str, ...] = _SYNCS
-    """Those that have it as a flag."""
+    """These commands have the option as a flag."""
     remembered_by_output: bool = False
     remembered_by_name: bool = False
     """Each name under which the output is registered has a value of its own."""
     shapes_files: bool = False
-    """A new value takes a full run, and all entries of one output must agree on it."""
+    """A new value takes a full run, and all table configs of one output must agree on the value."""
 
 
 # Each of these holds what a family of options has in common.
@@ -47,7 +47,7 @@ _settings_option = partial(Option, parse=values.mapping, metavar="KEY=VALUE", fl
 
 
 class Options(Struct, frozen=True, kw_only=True):
-    """Checked options. One that is not `given` has its default, until a `Publication` recalls an earlier value.
+    """A table config holds checked options. Any not `given` has its default, until a remembered value replaces it.
 
     Addresses, credentials and paths are never remembered: whoever can write the state must not steer us.
     """
@@ -55,9 +55,9 @@ class Options(Struct, frozen=True, kw_only=True):
     table: Location
     given: frozenset[str] = frozenset()
     siblings: frozenset[tuple[str, str]] = frozenset()
-    """The catalog address and name of each other entry that the same command publishes from this output."""
+    """These are the catalog address and name of each table config that the same command publishes from this output."""
     configured: bool = False
-    """They come from a config, whose reader expects it to say all that is in force."""
+    """The options come from a config, whose reader expects it to show all that is in force."""
 
     output: Annotated[
         Location,
@@ -214,25 +214,25 @@ class Options(Struct, frozen=True, kw_only=True):
 
     @property
     def retention(self) -> float:
-        """In seconds."""
+        """Return how many seconds unused files are retained."""
         return _DEFAULT_RETENTION if self.retain is None else self.retain
 
     @property
     def catalog_kind(self) -> str:
-        """`glue`, `thrift`, `snowflake`, or empty."""
+        """Return `glue`, `thrift`, `snowflake`, or the empty string."""
         return self.catalog.partition("://")[0]
 
     @property
     def catalog_address(self) -> str:
-        """What tells this catalog from another."""
+        """Return the address that distinguishes this catalog from any other."""
         return f"{self.catalog}://{self.catalog_id}" if self.catalog == "glue" and self.catalog_id else self.catalog
 
     def with_default_catalog(self) -> "Options":
-        """As `register` takes them: a name with no catalog is one in Glue."""
+        """Return the options as `register` reads them: a name with no catalog is in Glue."""
         return replace(self, catalog=self.catalog or "glue") if self.name else self
 
     def select(self, keys: tuple[str, ...]) -> dict[str, Any]:
-        """Without those that have no value."""
+        """Return the values of these options, except those that are None."""
         return {key: getattr(self, key) for key in keys if getattr(self, key) is not None}
 
 
@@ -245,14 +245,14 @@ SHAPING_FILES = tuple(key for key, option in OPTIONS.items() if option.shapes_fi
 
 
 class DeltaTableLike(Protocol):
-    """`deltalake.DeltaTable`."""
+    """This protocol stands for `deltalake.DeltaTable`, which we do not import."""
 
     @property
     def table_uri(self) -> str: ...
 
 
 TableArgument = str | os.PathLike[str] | DeltaTableLike | Options
-"""What the Python functions take for a table. `Options` are an entry of a config."""
+"""The Python functions take any of these for a table. `Options` come from iterating over a config."""
 
 
 def parse_options(table: TableArgument | Location, given: Mapping[str, Any], *, configured: bool = False) -> Options:

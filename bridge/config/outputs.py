@@ -1,4 +1,4 @@
-"""The tables of one command or config, taken together: what they may share, and what they may not."""
+"""Check the table configs of one command or config together: what they may share, and what they may not."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from bridge.errors import UsageError
 
 
 def find_collisions(tables: Iterable[Options]) -> list[tuple[Options, UsageError]]:
-    """The entries that share an output or a name with another table. They would overwrite it with every commit."""
+    """Return the table configs that share an output or a name with another table, and would keep overwriting it."""
     users: dict[str, list[Options]] = {}
     for options in tables:
         users.setdefault(f"the output {options.output} ({options.target[1]})", []).append(options)
@@ -27,9 +27,9 @@ def find_collisions(tables: Iterable[Options]) -> list[tuple[Options, UsageError
 
 
 def combine(tables: Sequence[Options]) -> list[Options]:
-    """Raises on a collision. Entries that publish one output under several names get the same options for its files.
+    """Give the table configs of one output the same options for its files. Raise on a collision.
 
-    Beside an entry for Iceberg, one that names no format is for manifests, even before the output holds any.
+    Beside a table config for Iceberg, one that names no format is for symlink manifests, even before there are any.
     """
     if collisions := find_collisions(tables):
         _, error = collisions[0]
@@ -59,7 +59,7 @@ def _with_shared_options(options: Options, group: Sequence[Options]) -> Options:
     shared: dict[str, Any] = {}
     for key in (*SHAPING_FILES, "retain"):
         given = {getattr(entry, key) for entry in group if key in entry.given}
-        if key == "engine" and given:  # The files must suit them all.
+        if key == "engine" and given:  # The files must suit every engine.
             shared[key] = tuple(sorted({engine for engines in given for engine in engines}))
         elif len(given) > 1:
             raise UsageError(

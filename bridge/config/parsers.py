@@ -1,4 +1,4 @@
-"""Options' values, from the forms in which people type them. A `TypeError` names the type that was expected."""
+"""Parse options' values from the forms in which people type them. A `TypeError` names the type that was expected."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _UNITS = r"ms|s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|
 
 
 class Name(Struct, frozen=True, kw_only=True):
-    """A table's name in a catalog."""
+    """A name identifies a table in a catalog."""
 
     database: str
     table: str
@@ -64,9 +64,9 @@ def location(value: object) -> Location:
 
 
 def table_location(table: object) -> Location:
-    """From a path, a URL or a `DeltaTable`."""
+    """Return a table's root, given a path, a URL or a `DeltaTable`."""
     uri = getattr(table, "table_uri", None)
-    if isinstance(uri, str):  # deltalake percent-encodes it. `locate` decodes only a local one.
+    if isinstance(uri, str):  # deltalake percent-encodes the URI, and `locate` decodes only a local URI.
         table = uri if uri.startswith(("file:", "/")) else unquote(uri)
     try:
         root = location(table)
@@ -76,7 +76,8 @@ def table_location(table: object) -> Location:
 
 
 def storage_options_of(table: object, root: Location) -> dict[str, Any]:
-    """Those that a `DeltaTable` was opened with, without the ones that only its own client knows."""
+    """Return the storage options that a `DeltaTable` was opened with, except those that only its own client knows."""
+    # deltalake 1.7 has no public way to read them back. A test in tests/lake/test_status.py fails if this is renamed.
     given = getattr(table, "_storage_options", None) or {}
     if not given or root.scheme != "s3":
         return dict(given)
@@ -86,7 +87,7 @@ def storage_options_of(table: object, root: Location) -> dict[str, Any]:
 
 
 def engine_url(value: object) -> str:
-    """Empty clears what was remembered."""
+    """Parse a URL as engines see it. The empty string clears what was remembered."""
     url = text(value)
     if not url:
         return ""
@@ -98,7 +99,7 @@ def engine_url(value: object) -> str:
 
 
 def names(value: object) -> tuple[str, ...]:
-    """One name or several, in any case. An empty one clears what was remembered."""
+    """Parse one name or several, in any case. The empty string clears what was remembered."""
     given = [value] if isinstance(value, str) else value
     if not isinstance(given, list | tuple | set):
         raise TypeError("text or a list of it")
@@ -137,12 +138,12 @@ def catalog(value: object) -> str:
 
 
 def account_id(value: object) -> str:
-    """Typed as a number, it has lost its leading zeros."""
+    """Parse an AWS account id, and restore the leading zeros that it loses if it is typed as a number."""
     return f"{value:012}" if isinstance(value, int) else text(value)
 
 
 def duration(value: object) -> float:
-    """Seconds, from a number of them, a timedelta, or text such as `90s`, `12h` or `7 days`."""
+    """Return seconds, given a number of seconds, a timedelta, or text such as `90s`, `12h` or `7 days`."""
     typed = str(value.total_seconds() if isinstance(value, timedelta) else value)
     match = re.fullmatch(rf"(\d*\.?\d+)\s*({_UNITS})?", typed.strip().lower())
     if not match:
@@ -152,7 +153,7 @@ def duration(value: object) -> float:
 
 
 def retention(value: object) -> float | None:
-    """Empty clears what was remembered."""
+    """Parse a duration. The empty string clears what was remembered."""
     return None if value == "" else duration(value)
 
 

@@ -1,4 +1,4 @@
-"""bridge.toml: `[defaults]`, `[[tables]]`, and `[[discover]]` for every table under a prefix."""
+"""Read bridge.toml, which has `[defaults]`, `[[tables]]`, and `[[discover]]` for every table under a prefix."""
 
 import os
 import tomllib
@@ -17,7 +17,7 @@ _SECTIONS = ("defaults", "tables", "discover")
 
 
 def read_config(path: str | os.PathLike[str], overrides: Mapping[str, Any], *, may_be_empty: bool = False) -> Config:
-    """`overrides` win over the file. A file of just defaults is of use only if tables are named beside it."""
+    """Read a config. `overrides` win over the file. Pass `may_be_empty` if tables are named beside the file."""
     path = os.path.expanduser(path)
     try:
         with open(path, encoding="utf-8-sig") as file:
@@ -45,13 +45,13 @@ def _parse(document: dict[str, Any], base: str, overrides: Mapping[str, Any]) ->
     raw_defaults = document.get("defaults", {})
     if not isinstance(raw_defaults, dict):
         raise UsageError("defaults must be one table.", "Write [defaults], with single brackets.")
-    # `discover = "PREFIX"` belongs to [defaults] in TOML's eyes if it is typed below that heading.
+    # `discover = "PREFIX"` is a key of [defaults] to TOML, if it is typed below that heading.
     prefixes = [*_entries(document.get("discover", [])), *_entries(raw_defaults.pop("discover", []))]
     with _prefix_errors("[defaults]"):
         defaults = _values(raw_defaults, base)
     flags = {key: value for key, value in overrides.items() if value is not None}
     if "output" in flags:
-        flags["output"] = locate(flags["output"])  # From the current folder, unlike the file's own paths.
+        flags["output"] = locate(flags["output"])  # A flag's path starts at the current folder, not the file's.
 
     discoveries = []
     for number, entry in enumerate(prefixes, 1):
@@ -64,7 +64,7 @@ def _parse(document: dict[str, Any], base: str, overrides: Mapping[str, Any]) ->
             own = _values(_checked(entry), base)
             tables.append(_table(locate(entry["location"], base), own, flags, defaults, discoveries))
     config = Config(tables=tuple(tables), discoveries=tuple(discoveries), defaults=_merge(defaults, flags))
-    combine(config.tables)  # Raises if they collide.
+    combine(config.tables)  # This raises if the tables collide.
     return config
 
 
@@ -75,7 +75,7 @@ def _discovery(entry: Mapping[str, Any], given: Mapping[str, Any], base: str) ->
         raise UsageError("exclude must be a list of globs.", 'Write it like exclude = ["tmp/*", "*_backup"].')
     exclude = tuple(glob.strip().removeprefix("./").strip("/") for glob in globs)
     discovery = Discovery(prefix=locate(entry["location"], base), given=given, exclude=exclude)
-    discovery.options_for("database/table")  # Raises now if its options are wrong.
+    discovery.options_for("database/table")  # This raises now if the section's options are wrong.
     for key in TEMPLATED:
         if key in given and "{table}" not in str(given[key]):
             raise UsageError(f"Every discovered table would get the same {key}.", "Put {table} in it.")
@@ -89,7 +89,7 @@ def _table(
     defaults: Mapping[str, Any],
     discoveries: Sequence[Discovery],
 ) -> Options:
-    """A table that a discovery would find takes from it what it does not have itself."""
+    """Return a listed table's config. If a discovery would find the table too, that supplies the options it lacks."""
     table = parse_options(location, {}).table
     for discovery in discoveries:
         path = discovery.path_of(table)
@@ -101,7 +101,7 @@ def _table(
 
 
 def _values(entry: Mapping[str, Any], base: str) -> dict[str, Any]:
-    """An entry's options, checked, with its paths made absolute."""
+    """Return a section's options, checked, with its paths made absolute."""
     values = dict(entry)
     parse_values(values)
     if "output" in values:
@@ -119,13 +119,13 @@ def _merge(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]
 
 
 def _entries(raw: Any) -> list[Any]:
-    """A section's. A bare text is short for an entry with just that location."""
+    """Return the sections under one heading as a list. A bare string is short for a section with just that location."""
     items = raw if isinstance(raw, list) else [raw]
     return [{"location": item} if isinstance(item, str) else item for item in items]
 
 
 def _checked(entry: Any, *more_keys: str) -> dict[str, Any]:
-    """Just its table options."""
+    """Return a section's table options. Raise if it has an unknown key, or no location."""
     known = ["location", *more_keys, *OPTIONS]
     entry = entry if isinstance(entry, dict) else {}
     for key in entry:
@@ -137,7 +137,7 @@ def _checked(entry: Any, *more_keys: str) -> dict[str, Any]:
 
 
 def _title(section: str, number: int, entry: Any) -> str:
-    """With its location, unless that may hold a password."""
+    """Return a section's title for messages, with its location unless that may hold a password."""
     location = entry.get("location") if isinstance(entry, dict) else None
     is_safe = isinstance(location, str) and not {"@", "?"} & set(location)
     return f"entry {number} of [[{section}]]" + (f" ({location})" if is_safe else "")

@@ -1,1 +1,1 @@
-"""What each engine can read, and the SQL that tells it how."""
+"""This package knows what each engine can read, and writes the SQL that defines a table there."""

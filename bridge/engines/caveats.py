@@ -1,4 +1,4 @@
-"""What an engine's manual warns of, or leaves open, in a symlink table. No SQL of ours can settle these."""
+"""Warn of what an engine's manual rules out, or leaves open, in a symlink table. Our SQL cannot avoid these limits."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -39,7 +39,7 @@ def caveats_of_columns(columns: Columns, options: Options) -> Iterator[Notice]:
 
 
 def caveats_of_glue(relation: Relation, new_folders: Collection[str], options: Options) -> Iterator[Notice]:
-    """Presto has Glue filter the partitions. Trino does not, and of Athena and Redshift it is not known."""
+    """Warn of limits in Glue. Presto has Glue filter partitions, Trino does not, and Athena and Redshift may."""
     if relation.engines == ("trino",):
         return
     values = [folder_values(folder) for folder in new_folders]
@@ -70,6 +70,7 @@ def caveats_of_ddl(relation: Relation, engine: str) -> Iterator[Notice]:
 
 
 def _meaning(columns: Columns, values: Sequence[str]) -> tuple[object, ...]:
+    """Return a partition's values in a form in which two texts for one value compare equal."""
     return tuple(
         value if value == NULL else typed_value(str(column.type), spell_value(column.type, value) or value)
         for column, value in zip(columns.partition, values, strict=True)
@@ -77,7 +78,7 @@ def _meaning(columns: Columns, values: Sequence[str]) -> tuple[object, ...]:
 
 
 def _parts(kind: DataType) -> Iterator[DataType]:
-    """The type, and every type within it."""
+    """Yield the type, and every type within it."""
     yield kind
     for inner in inner_types(kind):
         yield from _parts(inner)

@@ -1,4 +1,4 @@
-"""The columns that an engine is told about, and whether it can represent them."""
+"""Work out the columns that an engine is given, and check that it can represent them."""
 
 import re
 from collections import Counter
@@ -19,7 +19,7 @@ _MAX_TYPE_LENGTH = 131_072
 class Column(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     stored: str
-    """The external table's name for it. With `view`, that is the physical one."""
+    """The external table gives the column this name. With `view`, that is the physical name."""
     type: DataType
     comment: str
 
@@ -126,6 +126,7 @@ def _fault_of_type(column: Column, engine: Engine) -> str | None:
 
 
 def _fault(column: Column, columns: Columns, engine: Engine) -> str | None:
+    """Return why an engine cannot read a column of a symlink table, or None if it can."""
     if fault := _fault_of_type(column, engine):
         return fault
     if column in columns.partition and column.type == "binary":

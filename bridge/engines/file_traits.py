@@ -1,4 +1,4 @@
-"""What a Parquet footer can show that matters to an engine. A profile lists the traits that its engine misreads."""
+"""A trait is something in a Parquet footer that matters to an engine. A profile lists the traits that it misreads."""
 
 from enum import Enum
 

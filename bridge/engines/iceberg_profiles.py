@@ -1,4 +1,4 @@
-"""How the engines read an Iceberg table. docs/iceberg.md says which of them were run."""
+"""These profiles say how the engines read an Iceberg table. docs/iceberg.md says which engines were run."""
 
 import re
 
@@ -15,7 +15,7 @@ _AGAINST_THE_SPECIFICATION = NO_ENGINE_READS | {
     Trait.FOREIGN_IDS, Trait.DECIMAL_SCALE, Trait.WIDER_INTEGER, Trait.LARGE_UNSIGNED, Trait.NANOSECONDS,
     Trait.TWIN_NAMES,
 }  # fmt: skip
-# integration/test_iceberg_files.py holds these two to the real engines.
+# integration/test_iceberg_files.py checks the lists for Trino and Presto against the real engines.
 _TRINO_MISREADS = ENGINES["trino"].misreads | {Trait.FOREIGN_IDS}
 _TRINO_MISREADS_UNDER_A_FILTER = frozenset({Trait.FLOAT_AS_DOUBLE, Trait.DECIMAL_SCALE, Trait.DECIMAL_WIDTH})
 _PRESTO_MISREADS = (ENGINES["presto"].misreads - {Trait.WIDER_INTEGER, Trait.NULL_TYPE}) | {
@@ -31,11 +31,11 @@ SPECIFICATION = Engine(
     misreads=_AGAINST_THE_SPECIFICATION,
     applies_delete_files=True,
 )
-"""Stands in when no engine is named."""
+"""This profile stands in when no engine is named."""
 
 
 def _for_iceberg(name: str, *statements: str) -> Engine:
-    """What holds for all: columns go by id and files by their whole URL, so no name stands in the way."""
+    """Return an engine's profile under Iceberg, where columns go by id and files by full URL, so any name works."""
     return replace(
         ENGINES[name],
         statements=statements,
@@ -52,7 +52,7 @@ def _for_iceberg(name: str, *statements: str) -> Engine:
 ICEBERG_ENGINES = {
     "athena": replace(
         _for_iceberg("athena", "iceberg"),
-        misreads=_TRINO_MISREADS - {Trait.LZ4_RAW, Trait.BROTLI, Trait.BYTE_STREAM_SPLIT},  # As Trino, its core.
+        misreads=_TRINO_MISREADS - {Trait.LZ4_RAW, Trait.BROTLI, Trait.BYTE_STREAM_SPLIT},  # Athena is built on Trino.
         misreads_at_top=_TRINO_MISREADS_UNDER_A_FILTER,
         wants_zoneless_timestamps=True,
     ),

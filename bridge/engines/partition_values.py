@@ -1,6 +1,6 @@
-"""A partition value, spelt so that engines parse it as its column's type.
+"""Write a partition value so that engines parse it as its column's type.
 
-The forms here are those that Trino and Presto were seen to take. A value in one of them keeps its spelling.
+Trino and Presto were seen to take the forms here. A value that is already in one of them is left as it is.
 """
 
 import re
@@ -20,7 +20,7 @@ _TIMESTAMP = rf"(?P<day>{_DAY})(?:[T ](?P<time>{_TIME}) ?(?P<zone>Z|UTC|[+-][0-9
 
 
 def spell_value(delta_type: object, value: str) -> str | None:
-    """None if it is no value of that type."""
+    """Return a value in a form that engines parse, or None if it is no value of that type."""
     if delta_type in _INTEGER_BITS:
         limit = 2 ** (_INTEGER_BITS[str(delta_type)] - 1)
         return value if re.fullmatch(r"[+-]?[0-9]{1,40}", value) and -limit <= int(value) < limit else None
@@ -31,14 +31,14 @@ def spell_value(delta_type: object, value: str) -> str | None:
     if delta_type == "date":
         return value if _is_day(value) else None
     if delta_type in ("timestamp", "timestamp_ntz"):
-        return _spell_timestamp(unquote(value))  # Some releases of deltalake percent-encoded it.
+        return _spell_timestamp(unquote(value))  # Some releases of deltalake percent-encoded timestamps.
     if isinstance(delta_type, str) and delta_type.startswith("decimal("):
         return value if _is_decimal(value, delta_type) else None
     return value
 
 
 def typed_value(delta_type: str, canonical: str) -> bool | int | float | str:
-    """Of a value from `spell_value`. Dates count days, timestamps microseconds, and decimals their last digit."""
+    """Parse a value from `spell_value`. Dates count days, timestamps microseconds, and decimals their last digit."""
     if delta_type in _INTEGER_BITS:
         return int(canonical)
     if delta_type in ("float", "double"):
@@ -81,7 +81,7 @@ def _is_day(text: str) -> bool:
 
 
 def _spell_timestamp(value: str) -> str | None:
-    """Engines take no `T` and no zone, so it becomes `2021-01-01 01:01:01` in UTC."""
+    """Return a timestamp in UTC like `2021-01-01 01:01:01`, or None if invalid. Engines take no `T` and no zone."""
     parts = re.fullmatch(_TIMESTAMP, value)
     if not parts or not _is_day(parts["day"]):
         return None

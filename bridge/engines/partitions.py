@@ -1,4 +1,4 @@
-"""Partitions as Hive and the engines name them: a folder `column=value` for each partition column."""
+"""Name partitions as Hive and the engines do: with a folder `column=value` for each partition column."""
 
 from collections.abc import Collection
 from urllib.parse import unquote
@@ -10,7 +10,7 @@ from bridge.engines.partition_values import is_finer_than_milliseconds, spell_va
 from bridge.errors import Refused
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
-MAX_NAME_BYTES = 255  # What file systems allow.
+MAX_NAME_BYTES = 255  # File systems allow no more.
 MAX_FOLDER_BYTES = 768  # S3 allows 1,024 for the whole key.
 
 _ESCAPED = "".join(map(chr, range(0x20))) + "\"#'*/:=?\\\x7f{[]^%"
@@ -18,9 +18,9 @@ _ESCAPES = {ord(character): f"%{ord(character):02X}" for character in _ESCAPED}
 
 
 class PartitionFolders:
-    """Names each partition's folder, as Spark would. A skipped partition column has no level of its own.
+    """This class names each partition's folder as Spark would. A skipped partition column gets no level of its own.
 
-    The one folder of a table with no levels is the empty text.
+    A table with no levels has one folder, whose name is the empty string.
     """
 
     def __init__(self, configuration: TableConfiguration, skipped: Collection[str]) -> None:
@@ -30,17 +30,17 @@ class PartitionFolders:
         self._suggested: dict[str, str | None] = {}
         self.partitioned = bool(self._fields)
         self.finer_than_milliseconds: set[str] = set()
-        """The timestamp columns that have had such a value so far."""
+        """These timestamp columns have had a value finer than milliseconds so far."""
 
     def of(self, partition_values: PartitionValues) -> str:
-        """Refuses a value that engines would misread."""
+        """Return a partition's folder. Refuse a value that engines would misread."""
         values = tuple(map(partition_values.get, self._keys))
         if values not in self._known:
             self._known[values] = self._name(values)
         return self._known[values]
 
     def suggested_by(self, path: str) -> str | None:
-        """The folder that a data file's own path spells, if any. Only its `partition_values` can be trusted."""
+        """Return the folder that a data file's path suggests, if any. Only its `partition_values` can be trusted."""
         directory = path.rpartition("/")[0]
         if directory not in self._suggested:
             self._suggested[directory] = self._spelt_by(directory)
@@ -66,7 +66,7 @@ class PartitionFolders:
         return self.checked(field, value)
 
     def checked(self, field: Field, value: str) -> str:
-        """The value as engines parse it. Refuses one that is none of its column's type."""
+        """Return the value in a form that engines parse. Refuse a value that does not fit its column's type."""
         canonical = spell_value(field.type, value)
         if canonical is None:
             cause = f"The partition column {field.name!r} holds {value[:80]!r}, which is no {field.type}."
@@ -92,7 +92,7 @@ class PartitionFolders:
 
 
 def folder_values(folder: str) -> tuple[str, ...]:
-    """The partition's values as a catalog holds them."""
+    """Return a partition's values as a catalog holds them."""
     return tuple(unquote(name.partition("=")[2]) for name in folder.split("/") if name)
 
 

@@ -1,4 +1,4 @@
-"""Which data files cannot be read, for their path alone."""
+"""A path rule says which data files an engine cannot read because of their path alone."""
 
 import re
 from collections.abc import Container
@@ -12,11 +12,11 @@ if TYPE_CHECKING:
 
 class PathRule(Struct, frozen=True, kw_only=True):
     description: str
-    """Completes "These files have ..."."""
+    """This text completes "These files have ..."."""
     characters: str = ""
-    """Not allowed anywhere in the path."""
+    """These characters are not allowed anywhere in the path."""
     first_characters: str = ""
-    """Not allowed at the start of the file's own name."""
+    """These characters are not allowed at the start of the file's own name."""
     forbidden_suffix: str = ""
     required_suffix: str = ""
 
@@ -32,7 +32,7 @@ class PathRule(Struct, frozen=True, kw_only=True):
         return not name.endswith(self.required_suffix)
 
     def suspects(self, paths: "ArrowArray", present: Container[str]) -> "list[ArrowArray]":
-        """Masks that together cover every path that `rejects` would. `present` has the characters that occur."""
+        """Return masks that together cover every path that `rejects` would. `present` has the characters that occur."""
         import pyarrow.compute as pc
 
         masks = [pc.match_substring(paths, pattern=sign) for sign in self.characters if sign in present]

@@ -1,4 +1,4 @@
-"""How the engines differ, as data. The pages under docs/engines give the source of each rule."""
+"""These profiles say how the engines differ, as data. The pages under docs/engines give the source of each rule."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -18,7 +18,7 @@ _HIVE_TYPES = {
 
 
 class Dialect(Struct, frozen=True, kw_only=True):
-    """How SQL spells things. A nested type's format takes its parts; `member` takes a name and a type."""
+    """A dialect says how to write SQL. A nested type's format takes its parts, and `member` takes a name and a type."""
 
     identifier: Callable[[str], str]
     literal: Callable[[str], str]
@@ -61,12 +61,12 @@ SNOWFLAKE = Dialect(
 _UNKNOWN_TO_HADOOP = frozenset(
     {"az", "azure", "dbfs", "ftp", "gcs", "http", "https", "lakefs", "local", "memory", "sftp"}
 )
-"""Schemes of fsspec, delta-rs and Databricks. Any other may be a file system that the engine has been given."""
+"""These schemes belong to fsspec, delta-rs and Databricks. An engine may have a file system for any other."""
 _PLAIN_NAME = re.compile(r"(?a)\w+")
 _S3 = frozenset({"s3", "s3a", "s3n"})
 _ANY_NAME = r"(?!.*\$\{)[^\x00-\x1f]+"  # Hive and Spark expand ${...} even in quotes.
 
-# integration/test_file_matrix.py holds these two to the real engines.
+# integration/test_file_matrix.py checks these two lists against the real engines.
 _TRINO_MISREADS = NO_ENGINE_READS | {
     Trait.LZ4_RAW, Trait.BROTLI, Trait.BYTE_STREAM_SPLIT, Trait.LARGE_UNSIGNED, Trait.TWIN_NAMES, Trait.NO_MEMBERS,
 }  # fmt: skip
@@ -86,37 +86,37 @@ class Engine(Struct, frozen=True, kw_only=True):
     title: str
     dialect: Dialect
     statements: tuple[str, ...]
-    """The templates that `ddl` renders, in order."""
+    """`ddl` renders these templates, in order."""
     # Hive keeps column names in a comma-separated list, trims them, and expands ${...} even in quotes.
     column_name: str = r"(?!\s|.*\$\{|.*\s$)[^,\x00-\x1f]+"
     member_name: Callable[[str], object] = _PLAIN_NAME.fullmatch
-    """Whether it reads a struct that has a field of this name."""
+    """This tells whether the engine reads a struct that has a field of a given name."""
     table_name: str = r"(?a)\w+"
     name_bytes: int = 255
     max_columns: int | None = None
     path_rule: PathRule = _HIDDEN_FILES
     reach: str = "anywhere"
-    """Where data files may lie: `anywhere`, in the manifests' `bucket`, or in the `table`'s folder."""
+    """Data files may lie `anywhere`, in the manifests' `bucket`, or in the `table`'s folder."""
     one_folder: bool = False
     """A manifest must list at least one file, and all of them from one folder."""
     only_schemes: frozenset[str] | None = None
     never_schemes: frozenset[str] = frozenset()
     misreads: frozenset[Trait] = NO_ENGINE_READS
-    """A file with one of these fails a query, or gives wrong values."""
+    """A file with one of these traits fails a query, or gives wrong values."""
     misreads_at_top: frozenset[Trait] = frozenset()
-    """These too, but not within a struct, an array or a map."""
+    """The engine misreads these traits too, but not within a struct, an array or a map."""
     cuts: frozenset[Trait] = frozenset()
-    """These it only cuts short, which no copy can help."""
+    """With these traits the engine only cuts values short, which no copy can prevent."""
     cuts_partition_microseconds: bool = False
     reads_binary_when_partitioned: bool = True
     reads_presto_views: bool = True
     catalog_types: tuple[tuple[str, str], ...] = ()
-    """Where a metastore's entry must depart from Hive's usual types for this engine to read it whole."""
+    """A catalog table must have these types in place of Hive's usual ones, for the engine to read values intact."""
     cautions: frozenset[Trait] = frozenset()
-    """With no engine named: these are allowed, though Trino fails on them unless it is named."""
+    """With no engine named, these traits bring only a warning, though Trino fails on them unless it is named."""
     applies_delete_files: bool = False
     wants_zoneless_timestamps: bool = False
-    """Under Iceberg, it needs Delta's `timestamp` to be declared with no zone."""
+    """Under Iceberg, the engine needs Delta's `timestamp` to be declared with no zone."""
     misread_partition_types: frozenset[str] = frozenset()
 
     @property
@@ -128,7 +128,7 @@ class Engine(Struct, frozen=True, kw_only=True):
 
 
 def _hive_type_parser_takes(name: str) -> bool:
-    """Trino parses a struct's type as Hive does: one UTF-16 unit at a time, after we have lowered its case."""
+    """Tell whether Trino takes a field's name. It parses the lower-case name as Hive does, by UTF-16 units."""
     return bool(name) and all(
         (letter.isalpha() or letter.isdecimal() or letter in "_.$ ") and ord(letter) <= 0xFFFF
         for letter in name.lower()
@@ -143,7 +143,7 @@ ENGINES = {
         dialect=HIVE,
         statements=_HIVE_STATEMENTS,
         only_schemes=_S3,
-        misreads=NO_ENGINE_READS | {Trait.LARGE_UNSIGNED, Trait.TWIN_NAMES, Trait.NO_MEMBERS},  # As Trino, its core.
+        misreads=NO_ENGINE_READS | {Trait.LARGE_UNSIGNED, Trait.TWIN_NAMES, Trait.NO_MEMBERS},  # It is built on Trino.
         cuts=frozenset({Trait.MICROSECONDS}),
         cuts_partition_microseconds=True,
     ),

@@ -1,4 +1,4 @@
-"""Names and text made safe for each engine's SQL."""
+"""Quote names and text for each engine's SQL."""
 
 import re
 
@@ -16,7 +16,7 @@ def lower_quoted(name: str) -> str:
 
 
 def upper_quoted(name: str) -> str:
-    """Snowflake upper-cases a bare name, so this is the spelling that a query finds without quotes."""
+    """Quote a name in upper case. Snowflake upper-cases a bare name, so a query finds this one without quotes."""
     return quoted(name.upper())
 
 
@@ -25,17 +25,17 @@ def standard_literal(text: str) -> str:
 
 
 def backslash_literal(text: str) -> str:
-    """For Redshift and Snowflake, where a backslash escapes."""
+    """Quote a text for Redshift and Snowflake, where a backslash escapes."""
     return standard_literal(text.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r"))
 
 
 def hive_literal(text: str) -> str:
-    """Hive and Spark read '' as two texts, and expand ${...} before they parse."""
+    """Quote a text for Hive and Spark, which read '' as two texts, and expand ${...} before they parse."""
     for plain, escaped in (("\\", "\\\\"), ("'", "\\'"), ("\n", "\\n"), ("\r", "\\r"), ("${", "$\\{")):
         text = text.replace(plain, escaped)
     return f"'{text}'"
 
 
 def catalog_comment(text: str) -> str:
-    """Glue takes one line, of 255 characters by its API's model and of 255 bytes by its guide."""
+    """Cut a comment to what Glue takes: one line, of 255 characters by its API's model and 255 bytes by its guide."""
     return re.sub("[\x00-\x1f\ufffe\uffff]+", " ", text).encode()[:255].decode(errors="ignore")

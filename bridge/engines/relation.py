@@ -1,4 +1,4 @@
-"""An external table, in terms that suit every catalog and every template."""
+"""A relation describes an external table in terms that suit every catalog and every template."""
 
 from collections.abc import Collection, Mapping
 
@@ -12,11 +12,11 @@ INPUT_FORMAT = "org.apache.hadoop.hive.ql.io.SymlinkTextInputFormat"
 OUTPUT_FORMAT = "org.apache.hadoop.hive.ql.io.HiveIgnoreKeyTextOutputFormat"
 
 PHYSICAL = "physical"
-"""The suffix of the external table behind a `view`."""
+"""The external table behind a `view` has this suffix."""
 
 
 class Relation(Struct, frozen=True, kw_only=True):
-    """URLs are as the engines see them. Users' templates read these fields, and those of its columns and name."""
+    """This describes a symlink table, by the URLs that engines see. Users' templates read these and nested fields."""
 
     name: Name
     columns: Columns
@@ -27,16 +27,16 @@ class Relation(Struct, frozen=True, kw_only=True):
     view: bool
     engines: tuple[str, ...]
     volumes: Mapping[str, tuple[int, int | None, int]] | None = None
-    """The files, the rows and the bytes of each folder, where they are known."""
+    """These are each folder's statistics, where known: its files, its rows and its bytes."""
 
     @property
     def table(self) -> Name:
-        """The symlink table: the name itself, unless a view takes that."""
+        """Return the symlink table's name, which is `name` unless a view takes that."""
         return self.name.suffixed(PHYSICAL) if self.view else self.name
 
 
 class IcebergRelation(Struct, frozen=True, kw_only=True):
-    """An Iceberg table on our metadata. URLs are as the engines see them. Users' templates read these fields."""
+    """This describes an Iceberg table, by the URLs that engines see. Users' templates read these fields."""
 
     name: Name
     columns: Columns
@@ -44,6 +44,6 @@ class IcebergRelation(Struct, frozen=True, kw_only=True):
     data_url: str
     location: str
     metadata_file: str
-    """The name of the file at `metadata_url`."""
+    """This is the name of the file at `metadata_url`."""
     metadata_url: str
     engines: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""SQL from the templates. Every name and value in them goes through a quoting filter."""
+"""Render SQL from the templates. Every name and value in them goes through a quoting filter."""
 
 import json
 import os
@@ -20,8 +20,8 @@ from bridge.engines.quoting import catalog_comment
 from bridge.engines.relation import IcebergRelation, Relation
 from bridge.errors import Refused, UsageError
 
-OWNER = "delta_bridge"  # The key in an object's comment.
-PARTITIONS_PER_STATEMENT = 100  # Glue's limit, which Athena and Redshift pass on.
+OWNER = "delta_bridge"  # An object's comment names its output under this key.
+PARTITIONS_PER_STATEMENT = 100  # This is Glue's limit, which Athena and Redshift pass on.
 _STATEMENT_BYTES = 200_000  # Athena takes 262,144.
 _STAGE_SCHEMES = {
     "s3": "s3", "s3a": "s3", "s3n": "s3", "s3gov": "s3gov", "s3china": "s3china", "gs": "gcs", "gcs": "gcs",
@@ -30,7 +30,7 @@ _STAGE_SCHEMES = {
 
 
 def render(engine: str, relation: Relation | IcebergRelation, options: Options, owner: str) -> list[tuple[str, str]]:
-    """Each statement, after the name of its template. `owner` is the output that the objects are marked with."""
+    """Return each template's name and its statement. `owner` is the output that the objects' comments will name."""
     profile = (ENGINES if isinstance(relation, Relation) else ICEBERG_ENGINES)[engine]
     environment = _environment(profile.dialect, options.templates)
     context = {
@@ -99,7 +99,7 @@ def _stage_url(url: str) -> str:
 
 
 def _within_volume(url: str, volume_url: str) -> str:
-    """Snowflake takes a metadata file's path from its external volume's base."""
+    """Return a metadata file's path from the base of its external volume, which is how Snowflake takes it."""
     stage_url = _stage_url(url).removesuffix("/")
     levels = 4 if stage_url.startswith("azure://") else 3  # The container is part of an Azure volume's base.
     base = _stage_url(volume_url) if volume_url else "/".join(stage_url.split("/")[:levels]) + "/"
@@ -109,7 +109,7 @@ def _within_volume(url: str, volume_url: str) -> str:
 
 
 def _batches(relation: Relation, dialect: Dialect) -> list[list[dict[str, Any]]]:
-    """Hive rejects the name of a NULL partition, and the whole statement with it. See `null_partitions.sql.j2`."""
+    """Batch the partitions. Hive rejects a statement with a NULL partition, so `null_partitions.sql.j2` adds those."""
     batches: list[list[dict[str, Any]]] = []
     size = 0
     for folder in sorted(filter(None, relation.folders)):

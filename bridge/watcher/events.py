@@ -1,4 +1,4 @@
-"""Which tables an S3 event notification is about. The queue reader and the Lambda handler share this."""
+"""Find the tables that an S3 event notification is about, for the queue reader and the Lambda handler."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ from bridge.storage.location import Location
 
 
 def outputs_in(event: str | Mapping[str, Any], config: Config) -> dict[Target, list[Options]]:
-    """The entries of each output to whose table an event reports a commit. Its order and count do not matter."""
+    """Return the table configs, by output, of each table with a commit in the event, whatever the commits' order."""
     try:
         objects = list(_objects(event))
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
@@ -35,7 +35,7 @@ def outputs_in(event: str | Mapping[str, Any], config: Config) -> dict[Target, l
 
 
 def _check_name_is_free(options: Options, config: Config) -> None:
-    """Without `adopt` the catalog refuses a name that is another table's. With it, only a search can tell."""
+    """Raise if `adopt` would take another table's name. Only a search shows that. Without it, the catalog refuses."""
     if options.adopt and options not in config.tables:
         for colliding, error in find_collisions(config.search().tables):
             if colliding.table == options.table:
@@ -43,14 +43,14 @@ def _check_name_is_free(options: Options, config: Config) -> None:
 
 
 def _objects(message: Any) -> Iterator[tuple[str, set[str]]]:
-    """Each new object's bucket, and what its key may be."""
+    """Yield each new object's bucket, and the possible forms of its key."""
     event = json.loads(message) if isinstance(message, str) else message
-    if isinstance(event, list):  # From EventBridge Pipes.
+    if isinstance(event, list):  # EventBridge Pipes sends a list.
         for item in event:
             yield from _objects(item if "detail-type" in item else {"Records": [item]})
     elif event.get("Event") == "s3:TestEvent":
         return
-    elif "Message" in event:  # Wrapped by SNS.
+    elif "Message" in event:  # SNS wraps the event.
         yield from _objects(event["Message"])
     elif "detail-type" in event:
         yield from _objects_of_eventbridge(event["detail-type"], event["detail"])
@@ -63,12 +63,12 @@ def _objects(message: Any) -> Iterator[tuple[str, set[str]]]:
 
 
 def _objects_of_eventbridge(kind: str, detail: Mapping[str, Any]) -> Iterator[tuple[str, set[str]]]:
-    """AWS documents that keys are encoded only for direct notifications, so here the bucket decides."""
+    """Yield an EventBridge event's object. AWS does not say whether its key is encoded, so yield both forms."""
     if kind == "Object Created":
         key = detail["object"]["key"]
         yield detail["bucket"]["name"], {key, unquote_plus(key)}
     elif kind == "AWS API Call via CloudTrail" and detail["eventSource"] == "s3.amazonaws.com":
         if detail["eventName"] in ("PutObject", "CopyObject", "CompleteMultipartUpload"):
             yield detail["requestParameters"]["bucketName"], {detail["requestParameters"]["key"]}
-    elif not kind.startswith("Object "):  # Such as Object Deleted, which is no commit.
+    elif not kind.startswith("Object "):  # Other object events, such as Object Deleted, are no commits.
         raise ValueError(kind)

@@ -1,4 +1,4 @@
-"""One followed table: when to look at it next, and what a look involves."""
+"""Decide when to poll one followed table, and sync it when it has changed."""
 
 import logging
 import math
@@ -23,7 +23,7 @@ NOTICE_RECREATION_WITHIN = 50.0
 
 
 class FollowedTable:
-    """One output, with an entry for each name that it is published under.
+    """A followed table is one output, with a table config for each name that it is published under.
 
     Only one thread works on it at a time. It keeps nothing that grows with the table.
     """
@@ -36,7 +36,7 @@ class FollowedTable:
         self._check_every = check_every
         self._position: LogPosition | None = None
         self._retries = 0
-        # Spread out, so that a thousand tables are not all checked in the same second.
+        # The first check comes at a random time, so that a thousand tables are not all checked in the same second.
         self._next_check = time.monotonic() + check_every * random.uniform(0.5, 1)
         self._due = 0.0
         self._looked_back = -math.inf
@@ -48,7 +48,7 @@ class FollowedTable:
         self.housekeeping = Housekeeping(entries)
         self.failures = 0
         self.took = 0.0
-        """Seconds that the last visit took."""
+        """The last poll took this many seconds."""
 
     @property
     def published(self) -> int | None:
@@ -62,7 +62,7 @@ class FollowedTable:
 
     @property
     def state(self) -> str | None:
-        """As `status` has it. None before the first visit."""
+        """Return the state as `status` names it, or None before the first poll."""
         if self.last is None:
             return None
         if self.last.error:
@@ -70,7 +70,7 @@ class FollowedTable:
         return "behind" if self.behind_since else "current"
 
     def run_gc_if_due(self) -> Attempt | None:
-        """Run `gc` if it is due, whatever became of the last sync. Returns what there is to tell."""
+        """Run `gc` if it is due, even if the last sync failed. Return what there is to report."""
         if time.time() < self.housekeeping.due:
             return None
         try:
@@ -80,17 +80,17 @@ class FollowedTable:
         return Attempt(table=str(self.options.table), note=f"gc deleted files ({deleted:,})") if deleted else None
 
     def request_sync(self, then: Callable[[bool], None]) -> None:
-        """From any thread: ask for a visit. `then` is told whether the first one that starts after now succeeds."""
+        """Ask for a poll, from any thread. `then` learns whether the first poll that starts after now succeeds."""
         self._sync_requests.append(then)
 
     def let_go(self) -> None:
-        """It will not be visited again."""
+        """Fail the waiting requests, since this table will not be polled again."""
         with suppress(IndexError):
             while True:
                 self._sync_requests.popleft()(False)
 
     def visit(self) -> Attempt | None:
-        """Sync if there is reason to. Returns the attempt if it is news: an update, or a change of condition."""
+        """Poll the table, and sync it if need be. Return the attempt if it is an update, or its error has changed."""
         started = time.monotonic()
         previous = self.last
         sync_requests = [self._sync_requests.popleft() for _ in range(len(self._sync_requests))]
@@ -141,7 +141,7 @@ class FollowedTable:
         self._due = time.monotonic() + pause
 
     def _has_news(self, *, was_told: bool) -> bool:
-        """The published commit is in the listing too, which gives away a recreated table."""
+        """Tell whether the log has changed. The listing includes the published commit, to reveal a recreated table."""
         if self._position:
             if self.options.pinned:
                 return False
@@ -156,7 +156,7 @@ class FollowedTable:
         return True
 
     def _is_worth_a_listing(self, log: DeltaLog, position: LogPosition) -> bool:
-        """A HEAD costs a twelfth of a LIST. One looks for the next commit, and now and then one at the published."""
+        """Probe for the next commit, and now and then for the published commit. A HEAD costs a twelfth of a LIST."""
         if log.has_commit(position.version + 1):
             return True
         if time.monotonic() + self._interval < self._looked_back + NOTICE_RECREATION_WITHIN:
@@ -166,5 +166,5 @@ class FollowedTable:
 
 
 def _condition(attempt: Attempt | None) -> object:
-    """Without the digits: counts and timings in a message change while the condition does not."""
+    """Return an attempt's error without its digits: counts and timings change while the condition does not."""
     return attempt and [character for character in str(attempt.error or "") if not character.isdigit()]

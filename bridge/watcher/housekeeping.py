@@ -1,4 +1,4 @@
-"""When the watcher runs `gc` on a table, and what it knows of the table's copies."""
+"""Decide when the watcher runs `gc` on a table."""
 
 import math
 import time
@@ -17,7 +17,7 @@ _LONGEST_PAUSE = 3600.0
 
 
 class Housekeeping:
-    """Only a table that has `retain`, given or remembered, is collected. Times are those of the wall clock."""
+    """This class counts a table's copies, and runs `gc` by the wall clock if `retain` is given or remembered."""
 
     def __init__(self, entries: Sequence[Options]) -> None:
         self._entries = entries
@@ -29,7 +29,7 @@ class Housekeeping:
 
     @property
     def due(self) -> float:
-        """A table that changes all the time always has something due, so runs are some way apart."""
+        """Return when `gc` is next due. Runs are kept some way apart, since a busy table always has something due."""
         if self._retain is None:
             return math.inf
         return max(self._due, self._last_run + min(self._retain / 20, _LONGEST_PAUSE))
@@ -40,7 +40,7 @@ class Housekeeping:
         if updated:
             self._last_update = now
             self._due = min(self._due, now + (self._retain or 0))
-        if full:  # Another run may have left something.
+        if full:  # Another run may have left garbage.
             self._due = min(self._due, now)
         had_copies = self._has_copies
         self._has_copies = bool(published.options.get("rewrite") or published.retired)
@@ -48,10 +48,10 @@ class Housekeeping:
             self._count()
 
     def run(self) -> int:
-        """Returns the number of files that it deleted."""
+        """Run `gc`, and return the number of files that it deleted."""
         assert self._retain is not None
         self._last_run = now = time.time()
-        self._due = now + _LONGEST_PAUSE / 60  # In case it fails.
+        self._due = now + _LONGEST_PAUSE / 60  # If this run fails, retry then.
         options = replace(self._entries[0], retain=self._retain)
         garbage, _ = collect_garbage(options)
         deleted = len(garbage.files) + len(garbage.other_files)
@@ -62,7 +62,7 @@ class Housekeeping:
             deleted += len(garbage.files)
         later = [since + self._retain for since in (*garbage.waiting.values(), self._last_update)]
         self._due = min((moment for moment in later if moment >= now), default=math.inf)
-        if garbage.waiting:  # One that is overdue is held by a snapshot that is just about to expire.
+        if garbage.waiting:  # An overdue file is held by a snapshot that is just about to expire.
             self._due = min(self._due, max(min(garbage.waiting.values()) + self._retain, now + self._retain / 20))
         if self._has_copies:
             self._count()

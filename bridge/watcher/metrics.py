@@ -1,4 +1,4 @@
-"""The watcher's Prometheus metrics and health check."""
+"""Serve the watcher's Prometheus metrics and its health check."""
 
 import socket
 import threading
@@ -59,7 +59,7 @@ class _Collector:
 
 
 def _labels(options: Options, format: str) -> dict[str, str]:
-    """Prometheus takes a label that is left out for an empty one."""
+    """Return a table's labels. Prometheus treats a label that is left out as empty."""
     labels = {"table": str(options.table), "output": str(options.output)}
     if options.name:
         labels["name"] = str(options.name)
@@ -67,7 +67,7 @@ def _labels(options: Options, format: str) -> dict[str, str]:
 
 
 def _distinct(labels: list[dict[str, str]]) -> Iterable[dict[str, str]]:
-    """One name may stand in two catalogs."""
+    """Return the sets of labels without repeats, which arise when one name stands in two catalogs."""
     return {tuple(each.items()): each for each in labels}.values()
 
 
@@ -90,7 +90,7 @@ def _readings(table: FollowedTable) -> dict[str, float | None]:
 
 
 def serve_metrics(watcher: Watcher, host: str, port: int) -> ThreadingHTTPServer:
-    """`/healthz` is about the process. A restart would not mend a table, so tables show in `/metrics` alone."""
+    """Start the server. A restart mends no table, so `/healthz` is about the process, and `/metrics` about tables."""
     registry = CollectorRegistry()
     registry.register(_Collector(watcher))
 
@@ -111,7 +111,7 @@ def serve_metrics(watcher: Watcher, host: str, port: int) -> ThreadingHTTPServer
             self.wfile.write(body)
 
         def log_message(self, format: str, *args: object) -> None:
-            """A line for each scrape would drown the tables' own."""
+            """Log nothing: a line for each scrape would drown the lines about tables."""
 
     class Server(ThreadingHTTPServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -16,9 +16,9 @@ _RETRY_AFTER = 5.0
 
 
 class QueueReader:
-    """A message is deleted once every table that it names is synced, and is kept hidden until then.
+    """This reader keeps a message hidden until every table that it names is synced, and then deletes it.
 
-    Any other comes back by itself.
+    If a sync fails, the queue delivers the message again.
     """
 
     def __init__(self, url: str, watcher: Watcher, report: Callable[[Attempt], None]) -> None:
@@ -33,7 +33,7 @@ class QueueReader:
             reply = self._client.get_queue_attributes(QueueUrl=self._url, AttributeNames=["VisibilityTimeout"])
         self._visibility = max(int(reply["Attributes"]["VisibilityTimeout"]), 1)
         self._in_hand: dict[str, float] = {}
-        """When each message was last hidden, by its receipt."""
+        """This holds the time when each pending message was last hidden, by its receipt."""
 
     @property
     def _client(self) -> Any:
@@ -44,7 +44,7 @@ class QueueReader:
             threading.Thread(target=work, daemon=True).start()
 
     def _keep_hidden(self) -> None:
-        """Or a long sync would send its own message to the dead-letter queue."""
+        """Keep the pending messages hidden, or a long sync would send its own message to the dead-letter queue."""
         while not self._watcher.stopping:
             time.sleep(min(self._visibility / 6, 1))
             for receipt, hidden_at in self._in_hand.copy().items():

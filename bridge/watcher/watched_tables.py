@@ -1,4 +1,4 @@
-"""Which tables the watcher follows: those of its config as they come and go, and the orphans that they leave."""
+"""Decide which tables the watcher follows."""
 
 import math
 import threading
@@ -19,7 +19,10 @@ from bridge.watcher.followed_table import FollowedTable
 
 
 class WatchedTables:
-    """Its attributes are replaced, never changed, so any thread may read them."""
+    """This class tracks the config's tables as they come and go, and the orphans that they leave.
+
+    Its attributes are replaced and never changed, so any thread may read them.
+    """
 
     def __init__(
         self,
@@ -34,7 +37,7 @@ class WatchedTables:
         self.tables: Mapping[Target, FollowedTable] = {}
         self.orphans: Sequence[Orphan] = ()
         self.found: Mapping[Location, int] = {}
-        """How many tables lie under each prefix."""
+        """This counts the tables under each prefix."""
         self._new_table = follow
         self._report = report
         self._check_every = check_every
@@ -46,7 +49,7 @@ class WatchedTables:
         self._follow(config.tables)
 
     def table_for(self, entries: Sequence[Options]) -> FollowedTable:
-        """From any thread. An event may tell of a table before a search has found it."""
+        """Return an output's followed table, from any thread. Add it if an event names it before a search finds it."""
         with self._mutex:
             target = entries[0].target
             if target not in self.tables:
@@ -54,7 +57,7 @@ class WatchedTables:
             return self.tables[target]
 
     def reload(self, load: Callable[[], Config]) -> None:
-        """A config that is bad, or whose tables collide, is told of and changes nothing."""
+        """Load a new config. If it is bad, or its tables collide, report that and change nothing."""
         try:
             config = load()
             combine(config.search().tables)
@@ -67,7 +70,7 @@ class WatchedTables:
         self._report(Attempt(table="config", note="reloaded"))
 
     def refresh(self) -> None:
-        """Each trouble is told once, for as long as it lasts."""
+        """Search for tables and orphans. Report each failure once, for as long as it lasts."""
         try:
             troubles = self._refresh()
         except Exception as error:
@@ -81,13 +84,13 @@ class WatchedTables:
     def _refresh(self) -> list[Failure]:
         lake = self.config.search()
         self.found = lake.found
-        # Of tables that collide, only one that we followed before is followed on.
+        # Among tables that collide, follow only those that were followed before.
         collisions = find_collisions(lake.tables)
         followed = {table.options.table for table in self.tables.values()}
         newcomers = {options.table for options, _ in collisions} - followed
         tables = [options for options in lake.tables if options.table not in newcomers]
 
-        self._follow([*tables, *self._missing(tables)])  # Until we know, they must not vanish from the metrics.
+        self._follow([*tables, *self._missing(tables)])  # A missing table stays in the metrics until we know why.
         self._look_for_orphans(replace(lake, tables=tables))
         if not (lake.failures or self._survey_troubles):
             self._follow(tables)
@@ -99,14 +102,14 @@ class WatchedTables:
         return troubles
 
     def _missing(self, tables: Sequence[Options]) -> list[Options]:
-        """The entries that the config would still have for the followed tables that were not found."""
+        """Return the table configs of the followed tables that were not found, but that the config still covers."""
         present = {options.table for options in tables}
         names = {options.name for options in tables if options.name}
         absent = {table.options.table for table in self.tables.values()} - present
         return [options for table in absent for options in self.config.options_for(table) if options.name not in names]
 
     def _look_for_orphans(self, lake: Lake) -> None:
-        """Listing a catalog is dear, so only when tables come, go, fail or recover, and now and then."""
+        """Update the orphans when tables come, go, fail or recover, and now and then. Listing a catalog is costly."""
         conditions = {target: table.last and bool(table.last.error) for target, table in self.tables.items()}
         signature = (self.config, lake.tables, conditions)
         now = time.monotonic()

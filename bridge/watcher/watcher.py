@@ -18,9 +18,9 @@ from bridge.watcher.followed_table import FollowedTable
 from bridge.watcher.watched_tables import WatchedTables
 
 _QUICK_VISITS = 16
-"""How many may run at once."""
+"""So many quick polls may run at once."""
 _SLOW = 0.25
-"""A visit that takes longer, or did so last time, is no quick one, so it holds up no other."""
+"""A poll that takes more seconds than this, or did so last time, is not counted as quick, so it holds up no other."""
 _SLOW_VISITS = 128
 _ALL_VISITS = 256
 _TICK = 0.2
@@ -28,7 +28,7 @@ _LONGEST_WAIT_FOR_A_SEARCH = 5.0
 
 
 class Schedule(Struct, frozen=True, kw_only=True):
-    """In seconds."""
+    """A schedule gives the watcher's intervals, in seconds."""
 
     interval: float
     check_every: float
@@ -55,10 +55,10 @@ class Watcher:
         self._finished: queue.SimpleQueue[FollowedTable | None] = queue.SimpleQueue()  # None just wakes `run`.
         self._reloads: queue.SimpleQueue[Callable[[], Config] | None] = queue.SimpleQueue()
         self._busy: dict[FollowedTable, float] = {}
-        """Each table that is being visited, and until when that counts as a quick visit."""
+        """This holds each table that is being polled, and the time until which that poll counts as quick."""
         self._waiting: deque[FollowedTable] = deque()
         self.stopping = False
-        """Set it, from a signal handler if need be, and `run` returns once the syncs in hand are done."""
+        """Once this is set, even by a signal handler, `run` finishes the running syncs and returns."""
         self.last_tick = time.monotonic()
         follow = partial(FollowedTable, interval=schedule.interval, check_every=schedule.check_every)
         self.watched = WatchedTables(config, follow, report, check_every=schedule.check_every, prune=prune)
@@ -81,16 +81,16 @@ class Watcher:
             searcher.join(_LONGEST_WAIT_FOR_A_SEARCH)
 
     def reload(self, load: Callable[[], Config]) -> None:
-        """From any thread, or a signal handler."""
+        """Ask for the config to be loaded again, from any thread or from a signal handler."""
         self._reloads.put(load)
 
     def request_sync(self, entries: Sequence[Options], then: Callable[[bool], None]) -> None:
-        """From any thread: visit an output now, and tell `then` whether that succeeds."""
+        """Ask for an output to be polled now, from any thread. `then` learns whether that succeeds."""
         self.watched.table_for(entries).request_sync(then)
         self._finished.put(None)
 
     def _queue_due_tables(self, now: float) -> float:
-        """Those that were slow last time start at once instead. Returns the seconds until the next is due."""
+        """Queue the due tables, or start them at once if they were slow. Return the seconds until the next is due."""
         idle = [(table.due, table) for table in self.watched.tables.values() if table not in self._busy]
         for due, table in sorted(idle, key=lambda pair: pair[0]):
             if due > now:
@@ -105,7 +105,7 @@ class Watcher:
         quick = sum(until > now for until in self._busy.values())
         while self._waiting and quick < _QUICK_VISITS and len(self._busy) < _ALL_VISITS:
             table = self._waiting.popleft()
-            if self.watched.tables.get(table.options.target) is table:  # A new config may have let it go.
+            if self.watched.tables.get(table.options.target) is table:  # A new config may have dropped the table.
                 self._start(table, quick_until=now + _SLOW)
                 quick += 1
 

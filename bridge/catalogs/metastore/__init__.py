@@ -1,1 +1,1 @@
-"""Glue and the Hive metastore."""
+"""This package registers tables in Glue and in the Hive metastore."""

@@ -1,4 +1,4 @@
-"""Glue or a Hive metastore as a `Catalog`."""
+"""This module implements `Catalog` on Glue or a Hive metastore."""
 
 from dataclasses import replace
 from functools import partial
@@ -121,7 +121,7 @@ class MetastoreCatalog:
     def _plan_release(
         self, name: Name, existing: ExistingTable, ownership: Ownership, options: Options, plain: TableDefinition | None
     ) -> list[Step]:
-        """An adopted table is left working: on the manifests themselves, and with any table that its view needs."""
+        """Plan to hand back an adopted table that still works: on the plain manifests, with any table behind it."""
         steps = []
         if SLOT in existing.spec.parameters:
             if plain is None:
@@ -143,6 +143,7 @@ class MetastoreCatalog:
 
 
 def _recorded(spec: TableSpec) -> CatalogTable | None:
+    """Return what our parameters say about a catalog table, or None if Delta Bridge did not make it."""
     output = output_of(spec)
     if not output:
         return None

@@ -1,4 +1,4 @@
-"""The AWS Glue Data Catalog."""
+"""This module implements `Metastore` on the AWS Glue Data Catalog."""
 
 import logging
 import random
@@ -35,7 +35,7 @@ _INDEX = "A partition index takes no NULL in a number or a date, and no control 
 
 
 class Glue:
-    """boto3 retries throttled calls. Failures of single items inside a 200 reply are ours to retry."""
+    """boto3 retries throttled calls. This class retries the single items that fail inside a 200 reply."""
 
     def __init__(self, catalog_id: str, settings: Mapping[str, str]) -> None:
         self._scope = {"CatalogId": catalog_id} if catalog_id else {}
@@ -54,7 +54,7 @@ class Glue:
         def tables_of(database: str) -> list[Any]:
             return self._pages("get_tables", "TableList", DatabaseName=database)
 
-        # A database that is a link, or federated, holds no entry of its own.
+        # A linked or federated database holds no tables of its own.
         databases = self._pages("get_databases", "DatabaseList")
         names = [one["Name"] for one in databases if not one.keys() & {"TargetDatabase", "FederatedDatabase"}]
         return {
@@ -64,7 +64,7 @@ class Glue:
         }
 
     def create(self, name: Name, spec: TableSpec, replacing: ExistingTable | None = None) -> None:
-        # Looked up first, so that a policy without glue:CreateDatabase is enough when it exists.
+        # Look first, so that a policy without glue:CreateDatabase is enough when the database exists.
         if not self._call("get_database", "EntityNotFoundException", Name=name.database):
             self._call("create_database", "AlreadyExistsException", DatabaseInput={"Name": name.database})
         table = self._input(name, spec, replacing.raw if replacing else {})
@@ -116,10 +116,10 @@ class Glue:
         )
 
     def close(self) -> None:
-        """The client is shared."""
+        """Leave the client open, since it is shared."""
 
     def _call(self, operation: str, tolerated: str = "", /, **arguments: Any) -> Any:
-        """None if Glue answers with the `tolerated` error."""
+        """Call Glue, with retries. Return None if it answers with the `tolerated` error."""
         with aws_errors(CatalogError, "use Glue"), waiting_for("Glue"):
             for attempt in range(1, _ATTEMPTS + 1):
                 try:
@@ -135,7 +135,7 @@ class Glue:
         return None
 
     def _pages(self, operation: str, field: str, **arguments: Any) -> list[Any]:
-        """Empty if what is listed has just been deleted."""
+        """Return the items of every page, or no items if the listed database has just been deleted."""
         items: list[Any] = []
         while reply := self._call(operation, "EntityNotFoundException", **arguments):
             items += reply[field]
@@ -147,7 +147,7 @@ class Glue:
     def _in_batches(
         self, name: Name, operation: str, field: str, items: Mapping[PartitionKey, Any], size: int, tolerated: str
     ) -> list[PartitionKey]:
-        """Returns the partitions that had the `tolerated` error."""
+        """Send the items in batches, with retries. Return the partitions that had the `tolerated` error."""
         passed_over: list[PartitionKey] = []
 
         def send(pending: list[PartitionKey]) -> None:
@@ -180,6 +180,7 @@ class Glue:
         return passed_over
 
     def _input(self, name: Name, spec: TableSpec, raw: Mapping[str, Any]) -> dict[str, Any]:
+        """Return Glue's TableInput for a spec, keeping whatever else Glue's own record `raw` holds."""
         accepted = self._client.meta.service_model.shape_for("TableInput").members
         storage = raw.get("StorageDescriptor", {})
         table = {key: value for key, value in raw.items() if key in accepted} | {
@@ -221,7 +222,7 @@ def _storage(location: str, previous: Mapping[str, Any]) -> dict[str, Any]:
         "Location": location,
         "InputFormat": INPUT_FORMAT,
         "OutputFormat": OUTPUT_FORMAT,
-        # Hive's own DDL always sets that parameter, and Spectrum is known to fail on some that are absent.
+        # Hive's own DDL always sets serialization.format, and Spectrum is known to fail on some absent parameters.
         "SerdeInfo": {
             "Parameters": {"serialization.format": "1"},
             **previous.get("SerdeInfo", {}),
@@ -231,7 +232,7 @@ def _storage(location: str, previous: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _data_locations(urls: Sequence[str], previous: Mapping[str, Any]) -> dict[str, Any]:
-    """Lake Formation gives an engine access to an entry's own location, where no data lies, and to these."""
+    """Return the data locations. Lake Formation lets an engine read only these, and the table's, which has no data."""
     ours = [normalize_url(url) for url in urls if normalize_url(url).startswith("s3://")]
     locations = list(dict.fromkeys([*previous.get("AdditionalLocations", ()), *ours]))
     return {"AdditionalLocations": locations} if locations else {}

@@ -1,4 +1,4 @@
-"""The Hive metastore, over plain Thrift."""
+"""This module implements `Metastore` on the Hive metastore, over plain Thrift."""
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -123,7 +123,7 @@ class HiveMetastore:
 
     def update_partitions(self, name: Name, specs: Mapping[PartitionKey, PartitionSpec]) -> None:
         self.add_partitions(name, specs)
-        context = ttypes.EnvironmentContext({"DO_NOT_UPDATE_STATS": "true"})  # It would measure the manifest.
+        context = ttypes.EnvironmentContext({"DO_NOT_UPDATE_STATS": "true"})  # Hive would measure the manifest.
         with self._errors():
             for batch in _batches(_partitions(name, specs)):
                 self._client.alter_partitions_with_environment_context(name.database, name.table, batch, context)
@@ -150,7 +150,7 @@ class HiveMetastore:
                 if "incompatible" not in error.message:
                     raise
                 # Hive compares types by position, and takes a new struct field for an unsafe change. It does let
-                # columns go and come, so for a moment the table ends before the first one that differs.
+                # columns be dropped and added, so for a moment the table ends before the first column that differs.
                 unchanged = []
                 for old, new in zip(existing.spec.columns, spec.columns, strict=False):
                     if old.type != new.type:
@@ -161,7 +161,7 @@ class HiveMetastore:
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
-        # Caught inside the wait: Thrift's exceptions are immutable, and cannot pass through another `contextmanager`.
+        # Catch inside the wait: Thrift's exceptions are immutable, and cannot pass through another `contextmanager`.
         with waiting_for(f"the metastore at {self._url}"):
             try:
                 yield

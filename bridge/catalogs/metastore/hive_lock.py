@@ -1,4 +1,4 @@
-"""The lock that Iceberg's writers take on a table in the Hive metastore."""
+"""Take the lock that Iceberg's writers take on a table in the Hive metastore."""
 
 import logging
 import os
@@ -22,7 +22,7 @@ _USER = "delta-bridge"
 
 @contextmanager
 def table_lock(client: Any, name: Name) -> Iterator[None]:
-    """A metastore with no transaction tables has no locks, and there the block runs without one."""
+    """Hold the lock that Iceberg's writers take on a table. A metastore with no transaction tables gives no lock."""
     component = ttypes.LockComponent(
         ttypes.LockType.EXCLUSIVE,
         ttypes.LockLevel.TABLE,
@@ -45,7 +45,7 @@ def table_lock(client: Any, name: Name) -> Iterator[None]:
 
 
 def _wait(client: Any, name: Name, number: int) -> None:
-    # We hold the output's lease, so another lock of ours was left by a run that died.
+    # We hold the output's lease, so an earlier lock under our user name was left by a run that died.
     for other in client.show_locks(ttypes.ShowLocksRequest(name.database, name.table)).locks or ():
         is_left_over = other.user == _USER and (other.dbname, other.tablename) == name.parts and other.lockid < number
         if is_left_over:

@@ -1,4 +1,4 @@
-"""The calls that Glue and the Hive metastore have in common. `tests/catalogs/suite.py` holds each to them."""
+"""Glue and the Hive metastore have these calls in common. `tests/catalogs/suite.py` checks both against them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from bridge.config.parsers import Name
 from bridge.errors import CatalogError
 
 PartitionKey = tuple[str, ...]
-"""A partition's values, as the catalog spells them."""
+"""A key holds a partition's values, as the catalog writes them."""
 
 
 METADATA_LOCATION = "metadata_location"
@@ -30,7 +30,7 @@ class ColumnSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class TableSpec:
-    """A symlink table, an Iceberg table if its parameters say so, or a Presto view if it has `view_text`."""
+    """A spec describes a symlink table, an Iceberg table if its parameters say so, or a view if it has `view_text`."""
 
     columns: tuple[ColumnSpec, ...]
     partition_columns: tuple[ColumnSpec, ...] = ()
@@ -38,7 +38,7 @@ class TableSpec:
     view_text: str = ""
     parameters: Mapping[str, str]
     data_locations: tuple[str, ...] = field(default=(), compare=False)
-    """Where its data files lie. Only Glue has a place for them."""
+    """The data files lie under these URLs. Only Glue has a place to record them."""
 
     @property
     def kind(self) -> str:
@@ -53,7 +53,7 @@ class ExistingTable(Struct, frozen=True, kw_only=True):
     spec: TableSpec
     is_symlink: bool
     raw: Any
-    """The catalog's own record. A change starts from it, so that what others set is kept."""
+    """This is the catalog's own record. A change starts from it, so that what others set is kept."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,39 +66,39 @@ class PartitionSpec:
 @dataclass(frozen=True, kw_only=True)
 class ExistingPartition(PartitionSpec):
     follows_table: bool
-    """It is a symlink partition with no column list of its own, so it shows new struct fields."""
+    """The partition is a symlink partition with no column list of its own, so it shows new struct fields."""
 
 
 class Metastore(Protocol):
     def get(self, name: Name) -> ExistingTable | None: ...
 
     def list_tables(self) -> dict[Name, TableSpec]:
-        """Those of every database."""
+        """Return the tables of every database."""
 
     def create(self, name: Name, spec: TableSpec, replacing: ExistingTable | None = None) -> None:
-        """Creates the database too, if need be. It takes its owner from the dropped table that it is `replacing`."""
+        """Create a table, and its database if need be. Take the owner from the dropped table that it is `replacing`."""
 
     def update(self, name: Name, spec: TableSpec, existing: ExistingTable) -> None:
-        """Its kind and its partition columns stay the same.
+        """Update a table, whose kind and partition columns must stay the same.
 
-        Raises `ConcurrentUpdate` if the catalog can tell that `existing` is out of date. All can for an Iceberg table.
+        Raise `ConcurrentUpdate` if the metastore detects that `existing` is out of date. For Iceberg, all detect that.
         """
 
     def drop(self, name: Name) -> None:
-        """With its partitions. Never deletes a file, and one that is already gone is no error."""
+        """Drop a table with its partitions, if it exists. Never delete a file."""
 
     def drop_database(self, database: str) -> None:
-        """For `selftest`, which has emptied it."""
+        """Drop a database that `selftest` has emptied."""
 
     def partitions(self, name: Name) -> dict[PartitionKey, ExistingPartition]: ...
 
     def add_partitions(self, name: Name, specs: Mapping[PartitionKey, PartitionSpec]) -> None:
-        """One that exists already is no error."""
+        """Add the partitions that do not exist yet."""
 
     def update_partitions(self, name: Name, specs: Mapping[PartitionKey, PartitionSpec]) -> None:
-        """One that is absent is added."""
+        """Update the partitions, and add any that are absent."""
 
     def drop_partitions(self, name: Name, partitions: Sequence[PartitionKey]) -> None:
-        """One that is already gone is no error."""
+        """Drop those of the partitions that exist."""
 
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""A view in the form that Presto, Trino and Athena store: JSON, in Base64, in a comment."""
+"""Presto, Trino and Athena store a view as JSON, in Base64, in a comment."""
 
 import base64
 import json
@@ -11,7 +11,7 @@ def encode_view(definition: Mapping[str, Any]) -> str:
 
 
 def decode_view(view_text: str) -> dict[str, Any]:
-    """Empty if it is no such view."""
+    """Return the JSON of a Presto view, or an empty dict if the text is no such view."""
     try:
         definition = dict(json.loads(base64.b64decode(view_text.removeprefix("/* Presto View: ").removesuffix(" */"))))
         return {**definition, "columns": [{**column, "name": str(column["name"])} for column in definition["columns"]]}

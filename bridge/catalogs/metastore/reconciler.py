@@ -1,4 +1,4 @@
-"""The steps that bring one table or view of a metastore in line with what we want."""
+"""Plan the steps that bring one table or view of a metastore in line with what we want."""
 
 import logging
 from collections.abc import Callable, Collection, Mapping
@@ -82,9 +82,10 @@ class Reconciler:
         *,
         is_slot: bool = False,
     ) -> list[Step]:
-        """A symlink table. The version is recorded last, so a catalog that has it has that version's partitions too.
+        """Plan the steps that register a symlink table with its partitions.
 
-        Until then a new table is offline: a query must fail, rather than see some of its partitions.
+        The version is recorded last, so a catalog table at a version has that version's partitions too. Until then a
+        new table is offline: a query must fail, rather than see only some of its partitions.
         """
         wanted = table_spec(relation, self.ownership)
         if existing:
@@ -129,7 +130,7 @@ class Reconciler:
         return [] if spec == existing.spec else [_statistics_step(update)]
 
     def plan_leftovers(self, name: Name, keep: Collection[Name]) -> list[Step]:
-        """Drop the tables that stood behind our view and no longer do."""
+        """Plan to drop the tables that stood behind our view and no longer do."""
         steps = []
         for table in map(name.suffixed, (PHYSICAL, *SLOTS)):
             existing = None if table in keep else self._metastore.get(table)
@@ -174,7 +175,7 @@ class Reconciler:
         existing: Mapping[PartitionKey, ExistingPartition],
         touched: Collection[str] = (),
     ) -> list[Step]:
-        """The `touched` folders should be there already. Writing them costs less than asking."""
+        """Plan the partitions' changes. The `touched` folders should exist, but writing costs less than asking."""
 
         def spec_of(folder: str) -> PartitionSpec:
             key = folder_values(folder)

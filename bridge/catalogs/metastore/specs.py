@@ -1,4 +1,4 @@
-"""A relation as a metastore should hold it."""
+"""Build the specs by which a metastore holds a relation, and compare them with what it holds now."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,7 +16,7 @@ from bridge.engines.quoting import catalog_comment
 from bridge.engines.relation import IcebergRelation, Relation
 from bridge.storage.store import OWN_FOLDER
 
-# Our parameters. Users have them stored, so their names and meanings stay.
+# These are our parameters. Users have them stored, so their names and meanings stay.
 PREFIX = "delta_bridge."
 OUTPUT = f"{PREFIX}output"
 TABLE_ID = f"{PREFIX}table_id"
@@ -25,14 +25,14 @@ TABLE = f"{PREFIX}table"
 COMMITTED_AT = f"{PREFIX}committed_at"
 PINNED = f"{PREFIX}pinned"
 STALE = f"{PREFIX}stale"
-"""Why later commits are refused."""
+"""This parameter says why later commits are refused."""
 ADOPTED = f"{PREFIX}adopted"
 SLOT = f"{PREFIX}side"
 SWITCHED = f"{PREFIX}switched"
 TABLE_COMMENT = f"{PREFIX}comment"
 """A view's own comment must be "Presto View", so this keeps the comment of the table that it replaced."""
 COPIED_COMMENTS = f"{PREFIX}copied_comments."
-"""Followed by a number. See `comments.py`."""
+"""A number follows this prefix. These parameters hold the digests that `merged_comments` needs."""
 _DIGESTS_A_PARAMETER = 400  # A Hive metastore takes 4,000 characters.
 # With COLUMN_STATS_ACCURATE, which ANALYZE leaves, Hive would answer count(*) from our estimate.
 _STATISTICS = {"numFiles", "numRows", "totalSize", "rawDataSize", "COLUMN_STATS_ACCURATE"}
@@ -59,7 +59,7 @@ def table_spec(relation: Relation, ownership: Ownership) -> TableSpec:
 
 
 def iceberg_spec(relation: IcebergRelation, ownership: Ownership) -> TableSpec:
-    """Engines take the columns from the metadata. Those here are for people who browse the catalog."""
+    """Return the spec of an Iceberg table. Its columns are only for people: engines take theirs from the metadata."""
     columns = []
     for column in relation.columns.all:
         hive_type = type_name(column.type, METASTORE)
@@ -79,7 +79,7 @@ def iceberg_spec(relation: IcebergRelation, ownership: Ownership) -> TableSpec:
 
 
 def view_spec(relation: Relation, ownership: Ownership, behind: Name, view_catalog: str) -> TableSpec:
-    """A view in the form that Presto, Trino and Athena store. `view_catalog` is the engine's name for this catalog."""
+    """Return the spec of a Presto view on the table `behind`. `view_catalog` is the engine's name for this catalog."""
     dialect = TRINO_MICROSECONDS if relation.engines == ("trino",) else TRINO
     quote = dialect.identifier
 
@@ -94,7 +94,7 @@ def view_spec(relation: Relation, ownership: Ownership, behind: Name, view_catal
     definition = {
         "originalSql": f"SELECT {', '.join(map(select, columns))} FROM {quote(behind.database)}.{quote(behind.table)}",
         "catalog": view_catalog or default_view_catalog(relation.engines),
-        "runAsInvoker": True,  # The view has no owner, and lends no one a right.
+        "runAsInvoker": True,  # The view has no owner, so a query runs with its user's own rights.
         "schema": behind.database,
         "columns": [{"name": column.name.lower(), "type": type_name(column.type, dialect)} for column in columns],
     }
@@ -113,12 +113,12 @@ def output_of(spec: TableSpec) -> str | None:
 
 
 def data_locations(data_url: str, ownership: Ownership) -> tuple[str, ...]:
-    """The table's folder, and the output's, where its copies lie."""
+    """Return the URLs under which data files lie: the table's folder, and the output's, which holds the copies."""
     return (data_url,) if f"{ownership.output}/".startswith(f"{data_url}/") else (data_url, ownership.output)
 
 
 def with_text_keys_of(existing: TableSpec, wanted: TableSpec) -> TableSpec:
-    """Any type of text holds a partition value, so that is not worth a rebuild, which loses the table's grants."""
+    """Keep the existing text types of partition columns. Any of them works, and a rebuild loses the table's grants."""
     types = {column.name: column.type for column in existing.partition_columns if column.type in _TEXT_TYPES}
     columns = (
         replace(c, type=types.get(c.name, c.type)) if c.type in _TEXT_TYPES else c for c in wanted.partition_columns
@@ -131,13 +131,13 @@ def default_view_catalog(engines: Sequence[str]) -> str:
 
 
 def catalog_of_view(view_text: str) -> str | None:
-    """The `view_catalog` that a view of ours was made with."""
+    """Return the `view_catalog` that one of our views was made with."""
     catalog = decode_view(view_text).get("catalog")
     return str(catalog) if catalog else None
 
 
 def merged(wanted: TableSpec, existing: TableSpec) -> TableSpec:
-    """What we want, with the parameters and comments that others set. They outlast a change of kind too."""
+    """Return the wanted spec with the parameters and comments that others set, which outlast even a rebuild."""
     dropped = {"comment", TABLE_COMMENT, STALE, PINNED, "presto_view" if existing.view_text else "EXTERNAL"}
     if existing.parameters.get(OFFLINE) == BUILDING:
         dropped.add(OFFLINE)
@@ -161,7 +161,7 @@ def merged(wanted: TableSpec, existing: TableSpec) -> TableSpec:
 def with_statistics(
     parameters: Mapping[str, str], volumes: Iterable[tuple[int, int | None, int]] | None
 ) -> dict[str, str]:
-    """With the total of these files, rows and bytes in the place of any earlier figures. None changes nothing."""
+    """Return the parameters with the totals of these files, rows and bytes in place of earlier totals, if given."""
     if volumes is None:
         return dict(parameters)
     files, rows, sizes = zip((0, 0, 0), *volumes, strict=True)
@@ -181,21 +181,21 @@ def with_parameters(spec: TableSpec, parameters: dict[str, str]) -> TableSpec:
 
 
 def needs_rebuild(one: TableSpec, other: TableSpec) -> bool:
-    """No metastore can change an entry's kind or its partition columns."""
+    """Tell whether the kind, the format or the partition columns differ, which no metastore can change in place."""
     if (one.kind, one.format) != (other.kind, other.format):
         return True
     return _types(one.partition_columns) != _types(other.partition_columns)
 
 
 def same_definition(one: TableSpec, other: TableSpec) -> bool:
-    """Whether they differ at most in comments and parameters."""
+    """Tell whether two specs differ at most in comments and parameters."""
     same_columns = _types(one.columns) == _types(other.columns)
     same_view = view_with_comments(one.view_text, {}) == view_with_comments(other.view_text, {})
     return same_columns and same_view and same_place(one.location, other.location)
 
 
 def same_place(one: str, other: str) -> bool:
-    """Hive writes file:///a as file:/a, and people add a slash."""
+    """Tell whether two URLs name one place. Hive writes file:///a as file:/a, and people add a slash."""
     return one.replace("file:///", "file:/").rstrip("/") == other.replace("file:///", "file:/").rstrip("/")
 
 

@@ -1,4 +1,4 @@
-"""A whole-table switch: refresh the side that no query uses, then point the view at it in one call."""
+"""Switch all partitions at once: refresh the slot that no query uses, then point the view at it in one call."""
 
 import logging
 import time
@@ -17,11 +17,11 @@ logger = logging.getLogger(__name__)
 
 
 class Switch:
-    """Plans the catalog's part for an atomic table.
+    """This class plans the catalog's steps for an atomic table, by three rules.
 
-    1. The view's parameters say which side is active, and when it last switched.
-    2. The active side is never changed: whatever is wrong with it, the cure is to switch.
-    3. The idle side is not changed until `grace` after the last switch, since earlier queries may still read it.
+    1. The view's parameters say which slot is active, and when the view last switched.
+    2. The active slot is never changed: whatever is wrong with it, the cure is to switch.
+    3. The idle slot is not changed until `grace` after the last switch, since earlier queries may still read it.
     """
 
     def __init__(self, reconciler: Reconciler, entry: SymlinkDefinition, options: Options) -> None:
@@ -46,7 +46,7 @@ class Switch:
         return self._plan_switch(idle, view, last_switch) + self._plan_index_reset(active)
 
     def _plan_switch(self, letter: str, view: ExistingTable | None, last_switch: float | None) -> list[Step]:
-        """`last_switch` is None if no side is in use yet."""
+        """Plan to refresh a slot and point the view at it. `last_switch` is None if no slot is in use yet."""
         name = self._relation.name
         grace = self._options.grace
 
@@ -84,7 +84,7 @@ class Switch:
         return self._reconciler.plan_definition(name, with_parameters(spec, {SLOT: letter, **parameters}), view)
 
     def _plan_index_reset(self, letter: str) -> list[Step]:
-        """A side that is out of use and differs from its index must be read again before its next use."""
+        """Plan to delete the index of an unused slot that differs from it, so that the slot is read before reuse."""
         slot = self._slots[letter]
         if not slot.differs_from_index():
             return []

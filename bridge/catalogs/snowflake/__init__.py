@@ -1,1 +1,1 @@
-"""Snowflake, as a catalog."""
+"""This package registers tables in Snowflake."""

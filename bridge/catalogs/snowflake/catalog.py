@@ -1,4 +1,4 @@
-"""Snowflake as a `Catalog`: a view over two external tables, or an Iceberg table."""
+"""This module implements `Catalog` on Snowflake, as a view over two external tables or as an Iceberg table."""
 
 import zlib
 from functools import partial
@@ -19,10 +19,10 @@ from bridge.engines.templates import OWNER, render
 from bridge.errors import UsageError
 from bridge.publication.plan import Phase, Step, catalog_step
 
-# The templates that create what stands behind the view, whose names users' overrides have.
+# These templates create the objects behind the view. Users' overrides have these names too.
 _SOURCE_TEMPLATES = ("data_stage", "manifest_stage", "data", "manifests")
 _FOR_PEOPLE = ("table", "committed_at", "comment", "stale")
-"""The keys of a record that no query depends on."""
+"""No query depends on these keys of a record."""
 
 
 class Snowflake:
@@ -92,7 +92,7 @@ class Snowflake:
         sql = dict(render("snowflake", relation, options, record[OWNER]))
         record |= {**options.select(ICEBERG_OPTIONS), "metadata_file": relation.metadata_file}
         steps = []
-        # A refresh cannot change these, and fails on the metadata of a table that was recreated.
+        # A refresh cannot change these keys, and fails on the metadata of a table that was recreated.
         if any(objects.record.get(key) != record[key] for key in (OWNER, "table_id", *ICEBERG_OPTIONS)):
             if not self._has_schema(name):
                 steps.append(self._step(f"create the schema of {name}", sql["iceberg_schema"]))
@@ -143,6 +143,7 @@ class Snowflake:
         return steps
 
     def _with_persons_comments(self, relation: Relation, objects: Objects) -> Relation:
+        """Return the relation with the column comments that a person has set on the view."""
         rows = self._session.run(f"DESCRIBE VIEW {sql_name(relation.name)}") if relation.name in objects.kinds else []
         wanted = {column.name.lower(): column.comment for column in relation.columns.all}
         found = {row["name"].lower(): row.get("comment") or "" for row in rows}
@@ -155,7 +156,7 @@ class Snowflake:
         return replace(relation, columns=columns)
 
     def _plan_drops(self, objects: Objects, phase: Phase) -> list[Step]:
-        """Snowflake deletes no file of an Iceberg table that it does not manage."""
+        """Plan to drop all of a name's objects. Snowflake deletes no file of an Iceberg table it does not manage."""
         return [
             self._step(f"drop {name}", f"DROP {kind} IF EXISTS {sql_name(name)}", phase)
             for name, kind in objects.kinds.items()
@@ -175,7 +176,7 @@ class Snowflake:
         return any(row["name"] == name.database.upper() for row in self._session.run("SHOW SCHEMAS IN DATABASE"))
 
     def _show(self, what: str, near: Name | None = None) -> dict[Name, Row]:
-        """Our names are in upper case there. `near` is one in the schema that is shown, which need not exist."""
+        """Run SHOW, and keep upper-case names, as ours are. With `near`, show its schema, which need not exist."""
         return {
             Name(database=near.database if near else row["schema_name"].lower(), table=row["name"].lower()): row
             for row in self._session.run(f"SHOW {what}", if_exists=near is not None)

@@ -1,7 +1,7 @@
-"""The objects that stand for one name in Snowflake, and what their comments say.
+"""Several objects stand for one name in Snowflake, and their comments hold what we know about them.
 
-Each one's comment is JSON that says whose it is. The *record* of what the name reflects is in that of the view or the
-Iceberg table. If a person has put a comment of their own on the view, the record is in that of the data stage.
+Each object's comment is JSON that names its owner. The *record* of what the name reflects is in the comment of the view
+or the Iceberg table. If a person has put their own comment on the view, the record is in the data stage's comment.
 """
 
 import json
@@ -15,7 +15,7 @@ from bridge.engines.profiles import SNOWFLAKE
 from bridge.engines.templates import OWNER
 
 ICEBERG_OPTIONS = ("external_volume", "volume_url", "catalog_integration")
-# By the suffix of their names, which users' accounts have stored.
+# Each key is the suffix of an object's name. Users' accounts have these names stored.
 BEHIND_THE_VIEW = {
     "data": "EXTERNAL TABLE",
     "manifests": "EXTERNAL TABLE",
@@ -26,7 +26,7 @@ BEHIND_THE_VIEW = {
 
 class Objects:
     def __init__(self, name: Name, tables: Mapping[Name, Row], stages: Mapping[Name, Row]) -> None:
-        """From what SHOW says of the tables, views and stages in the name's schema."""
+        """Pick the name's objects from what SHOW says of the tables, views and stages in its schema."""
         self.name = name
         self.format = "iceberg" if tables.get(name, {}).get("kind") == "TABLE" else "symlink"
         kinds = {name: "ICEBERG TABLE" if self.format == "iceberg" else "VIEW"}
@@ -34,7 +34,7 @@ class Objects:
         rows = {each: (stages if kind == "STAGE" else tables).get(each) for each, kind in kinds.items()}
         self._rows = {each: row for each, row in rows.items() if row is not None}
         self.kinds = {each: kinds[each] for each in self._rows}
-        """Of those that exist."""
+        """This gives the kind of each object that exists."""
         self.all_exist = len(self.kinds) == len(kinds)
 
         is_commented = self.all_exist and self.format == "symlink" and OWNER not in self._mark(name)
@@ -42,7 +42,7 @@ class Objects:
         self._holder = name.suffixed("data_stage") if is_commented else name
         self.record = self._mark(self._holder)
         self.copied_comments: list[str] = self._mark(name.suffixed("list_stage")).get("copied_comments", [])
-        """See `comments.py`. They are not in the record, which a person's comment may replace."""
+        """`merged_comments` needs these digests. They are not in the record, which a person's comment may replace."""
 
     def check_owner(self, ownership: Ownership, *, adopt: bool) -> None:
         for each in self._rows:
@@ -70,7 +70,7 @@ class Objects:
         )
 
     def recording(self, record: Mapping[str, Any], format: str) -> str:
-        """The statement that makes this the record."""
+        """Return the statement that stores a record."""
         kind = "VIEW" if self._holder == self.name else "STAGE"
         if format == "iceberg":
             kind = "TABLE"

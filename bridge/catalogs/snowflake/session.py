@@ -1,4 +1,4 @@
-"""A connection to Snowflake."""
+"""Run statements on a connection to Snowflake."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -30,7 +30,7 @@ class Session:
         return []
 
     def query(self, sql: str, timeout: int) -> list[Sequence[Any]]:
-        """The connector polls, fetches each page, and cancels a query that takes longer."""
+        """Return a query's rows. The connector polls, fetches each page, and cancels the query after `timeout` s."""
         with _errors("engine_failed"), self._connection.cursor() as cursor:
             return list(cursor.execute(sql, timeout=timeout).fetchall())
 

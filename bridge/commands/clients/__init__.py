@@ -1,1 +1,1 @@
-"""Running engines, to put queries to. A new one subclasses `QueryClient`, and is listed in `registry.py`."""
+"""These clients query running engines. A new client subclasses `QueryClient`, and is listed in `registry.py`."""

@@ -1,4 +1,4 @@
-"""Athena, through its API. The workgroup must have a place for its results."""
+"""Query Athena through its API. The workgroup must have a place for its results."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,7 +21,7 @@ class AthenaClient(QueryClient):
             started = client.start_query_execution(
                 QueryString=sql,
                 WorkGroup=self._workgroup,
-                # A result that Athena has kept would be that of an earlier version.
+                # A result that Athena has cached could come from an earlier version of the table.
                 ResultReuseConfiguration={"ResultReuseByAgeConfiguration": {"Enabled": False}},
             )
             query = {"QueryExecutionId": started["QueryExecutionId"]}
@@ -36,4 +36,4 @@ class AthenaClient(QueryClient):
                 raise CatalogError(f"Athena failed: {reason}", code="engine_failed")
             pages = client.get_paginator("get_query_results").paginate(**query)
             rows = [row["Data"] for page in pages for row in page["ResultSet"]["Rows"]]
-        return [[cell.get("VarCharValue") for cell in row] for row in rows[1:]]  # The first has the columns' names.
+        return [[cell.get("VarCharValue") for cell in row] for row in rows[1:]]  # The first row is the header.

@@ -1,4 +1,4 @@
-"""What `verify` and `selftest` ask of an engine. Its SQL is Trino's, unless a subclass says otherwise."""
+"""`verify` and `selftest` query an engine through `QueryClient`. Its SQL is Trino's, unless a subclass overrides it."""
 
 import time
 from abc import ABC, abstractmethod
@@ -12,41 +12,41 @@ from bridge.errors import CatalogError
 T = TypeVar("T")
 
 Row = list[str | None]
-"""Each value as text. A timestamp is in UTC, like `2024-01-02 03:04:05.678`, and a boolean is `true` or `false`."""
+"""A row holds each value as text: a timestamp in UTC as `2024-01-02 03:04:05.678`, a boolean as `true` or `false`."""
 
 TIMEOUT = 1800.0
-"""Seconds. Athena's own limit is the same."""
+"""A query may take this many seconds. Athena's own limit is the same."""
 
 
 class QueryClient(ABC):
-    """A query calls its table `t`. Every failure is a CatalogError."""
+    """A client runs queries, each of which calls its table `t`. Every failure is a CatalogError."""
 
     @abstractmethod
     def query(self, sql: str) -> list[Row]: ...
 
     def table(self, name: Name) -> str:
-        """Its name in a query. The expressions that are asked for next are of its columns."""
+        """Return a table's name in SQL. Later calls of `column` and `element` refer to this table."""
         return ".".join(map(lower_quoted, name.parts))
 
     def column(self, names: Sequence[str], delta_type: str) -> str:
-        """A primitive column, or a field of a struct."""
+        """Return the expression for a primitive column, or for a field of a struct."""
         return ".".join(["t", *map(lower_quoted, names)])
 
     def element(self, column: str, key: int | str, delta_type: str) -> str | None:
-        """Of an array, counting from 0, or of a map. None if the engine has no expression for it."""
+        """Return the expression for an element of a map, or of an array counted from 0. Return None if unable."""
         return f"element_at({self.column([column], '')}, {key + 1 if isinstance(key, int) else standard_literal(key)})"
 
     def hex(self, value: str) -> str:
         return f"to_hex({value})"
 
     def use_database(self, database: str) -> None:  # noqa: B027
-        """Make a database of the catalog known to the engine, if that takes anything."""
+        """Make a database of the catalog known to the engine, if the engine needs that."""
 
     def forget_database(self, database: str) -> None:  # noqa: B027
         """Undo `use_database`."""
 
     def close(self) -> None:  # noqa: B027
-        """Of a client that keeps a connection."""
+        """Close the connection, if the client keeps one."""
 
 
 def as_text(value: object) -> str | None:
@@ -56,7 +56,7 @@ def as_text(value: object) -> str | None:
 
 
 def poll(outcome: Callable[[], T | None], cancel: Callable[[], object], timeout: float, engine: str) -> T:
-    """Ask until there is an outcome. A query that we stop waiting for is cancelled, since it would go on costing."""
+    """Call `outcome` until it returns a value. Cancel a query that we stop waiting for, since it costs money."""
     deadline = time.monotonic() + timeout
     pause = 0.05
     try:

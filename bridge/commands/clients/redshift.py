@@ -1,4 +1,4 @@
-"""Redshift, through its Data API. A table's database is an external schema there, as `ddl` makes it."""
+"""Query Redshift through its Data API. A table's database is an external schema there, as `ddl` makes it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,7 +16,7 @@ _UNKNOWN_TARGET = ("ValidationException", "ResourceNotFoundException", "AccessDe
 
 class RedshiftClient(QueryClient):
     def __init__(self, address: str, options: Options, settings: Mapping[str, str], timeout: float = TIMEOUT) -> None:
-        """`address` is a serverless workgroup or a cluster, and then `/DATABASE` unless that is `dev`."""
+        """Take an `address`: a serverless workgroup or a cluster, followed by `/DATABASE` unless that is `dev`."""
         self._target, _, database = address.partition("/")
         self._database = database or "dev"
         self._kinds = ["WorkgroupName", "ClusterIdentifier"]
@@ -43,7 +43,7 @@ class RedshiftClient(QueryClient):
         return super().table(Name(database=f"{name.database}_views", table=name.table) if self._options.view else name)
 
     def element(self, column: str, key: int | str, delta_type: str) -> None:
-        return None  # Spectrum reaches them only by a join.
+        return None  # Spectrum reaches elements only by a join.
 
     def use_database(self, database: str) -> None:
         role = REDSHIFT.literal(self._options.iam_role) if self._options.iam_role else "default"
@@ -54,7 +54,7 @@ class RedshiftClient(QueryClient):
         self.query(f"DROP SCHEMA IF EXISTS {REDSHIFT.identifier(database)}")
 
     def _start(self, client: Any, sql: str) -> str:
-        """Nothing in a name says whether it is a workgroup's or a cluster's, so the first statement tries both."""
+        """Start a statement and return its id. A name may be a workgroup's or a cluster's, so at first try both."""
         try:
             started = client.execute_statement(Sql=sql, Database=self._database, **{self._kinds[0]: self._target})
         except client.exceptions.ClientError as error:

@@ -1,4 +1,4 @@
-"""The engines that can be asked, by the flag or keyword that gives the address of one."""
+"""Open a client by the flag or keyword that gives an engine's address. Each is imported only when it is used."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ from bridge.errors import UsageError
 
 
 def one_address(addresses: Mapping[str, str | None]) -> tuple[str, str] | None:
-    """The kind of engine that was given, and its address."""
+    """Return the kind and the address of the engine that was given, if any. Raise if several were given."""
     given = [(kind, address.strip()) for kind, address in addresses.items() if address]
     if len(given) > 1:
         raise UsageError(f"Both --{given[0][0]} and --{given[1][0]} were given.", "Ask one engine at a time.")

@@ -1,4 +1,4 @@
-"""Snowflake, through its connector. The session keeps its own time zone, as a reader's would."""
+"""Query Snowflake through its connector. The session keeps its own time zone, as a reader's would."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -20,7 +20,7 @@ class SnowflakeClient(QueryClient):
         return [list(map(_value, row)) for row in self._session.query(sql, int(TIMEOUT))]
 
     def table(self, name: Name) -> str:
-        """An Iceberg table's columns are named by Snowflake, which may or may not keep their case."""
+        """Return a table's name in SQL, and learn its columns' names, whose case Snowflake may have changed."""
         described = self._session.run(f"DESCRIBE TABLE {sql_name(name)}")
         self._spellings = {row["name"].upper(): row["name"] for row in described}
         return sql_name(name)

@@ -1,4 +1,4 @@
-"""A running Trino or Presto, to put queries to."""
+"""Query a running Trino or Presto."""
 
 import os
 from urllib.parse import unquote, urlsplit
@@ -12,7 +12,7 @@ from bridge.threads import READ_TIMEOUT, waiting_for
 
 class TrinoClient(QueryClient):
     def __init__(self, url: str, format: str, catalog: str = "") -> None:
-        """The catalog is the one given, or else the URL's, or else the usual one of the format."""
+        """Use the catalog that is given, or else the URL's, or else the usual catalog for the format."""
         self._address = urlsplit(url if "://" in url else f"http://{url}")
         self._catalog = catalog or self._address.path.strip("/") or ("iceberg" if format == "iceberg" else "hive")
         if self._address.password:

@@ -1,1 +1,1 @@
-"""`selftest`: small tables whose rows we know, published for a real engine and read back from it."""
+"""`selftest` publishes small tables whose rows we know, and reads them back from a real engine."""

@@ -1,4 +1,4 @@
-"""The tables of `selftest`. Each is written by a generator, which yields wherever a commit and a sync are due."""
+"""These are the tables of `selftest`. A generator writes each, and yields wherever a commit and a sync are due."""
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime
@@ -14,7 +14,7 @@ DAY = date(2024, 2, 29)
 
 
 class Value(Struct, frozen=True, kw_only=True):
-    """One that a query selects: a column, a field of a struct, or with a `key` an element of an array or a map."""
+    """A query selects this value: a column, a field of a struct, or with a `key` an element of an array or a map."""
 
     names: tuple[str, ...]
     type: str
@@ -27,7 +27,7 @@ class Case(Struct, frozen=True, kw_only=True):
     selected: Sequence[Value]
     rows: Sequence[Sequence[Any]]
     filter: str = ""
-    """A test of the last selected value, in SQL, that just the first of the rows passes."""
+    """This SQL tests the last selected value, and only the first of the rows passes."""
     rewrite: bool = False
 
 
@@ -39,7 +39,7 @@ def _selected(**types: str) -> list[Value]:
 
 
 def _columns(title: str, values: dict[str, tuple[str, Any]], *features: str, **settings: Any) -> Case:
-    """A row with these types and values, and a row of NULLs. `settings` are for Parquet's writer."""
+    """Return a case with one row of these types and values, and one of NULLs. `settings` go to Parquet's writer."""
     types = {name: kind for name, (kind, _) in values.items()}
     rows = [[1, *(value for _, value in values.values())], [2, *[None] * len(values)]]
 
@@ -62,7 +62,7 @@ def _nested(title: str, kind: Any, value: Any, selected: Sequence[Value], expect
 
 
 def _partitions(title: str, kind: str, filter: str, values: dict[str | None, Any]) -> Case:
-    """`values` has each as the log spells it, and as it is meant."""
+    """Return a case with one partition for each of `values`, which maps a value's text in the log to its meaning."""
 
     def write(table: Writer) -> Iterator[None]:
         table.define([field("id", "long"), field("p", kind)], ["p"])

@@ -1,4 +1,4 @@
-"""Run the cases in a scratch folder and database, and take both away again."""
+"""Run the cases in a scratch folder and a scratch database, and then delete both."""
 
 import os
 import re
@@ -33,7 +33,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
 
 class SelfTest:
     def __init__(self, options: Options, connect: Callable[[Options], QueryClient]) -> None:
-        """`options.table` is the folder that the scratch folder goes into. Nothing is created yet."""
+        """Choose a scratch folder below `options.table`, and a database. Create nothing yet."""
         self.database = f"delta_bridge_selftest_{os.urandom(4).hex()}"
         self.folder = options.table.child(self.database)
         self.formats = [options.format] if options.format else list(FORMAT_NAMES)
@@ -43,7 +43,7 @@ class SelfTest:
         self._is_in_use = False
 
     def run(self) -> Generator[Verdict, None, None]:
-        """Close the iterator, or exhaust it, and all is cleaned up."""
+        """Yield a verdict for each case and format. Clean up once the iterator is closed or exhausted."""
         with ExitStack() as stack:
             clients = {
                 format: stack.enter_context(closing(self._connect(replace(self._options, format=format))))
@@ -99,14 +99,14 @@ class SelfTest:
             client.forget_database(self.database)
 
     def _delete_files(self) -> None:
-        """The folder's name is new and random, so all that lies in it is ours."""
+        """Delete the scratch folder. Its name is new and random, so every file in it is ours."""
         store = open_store(self._options.table, self._options.storage_options)
         store.delete([entry.key for entry in store.walk(self.database)])
         store.remove_empty_folders(self.database)
 
 
 def _publish(case: Case, options: Options) -> list[str]:
-    """Write the table, with a sync after each commit. Returns the warnings of an engine's limits."""
+    """Write the table, with a sync after each commit. Return the warnings about an engine's limits."""
     writer = Writer(open_store(options.table, options.storage_options))
     limits = []
     for _ in case.write(writer):
@@ -118,7 +118,7 @@ def _publish(case: Case, options: Options) -> list[str]:
 
 
 def _ask(client: QueryClient, name: Name, case: Case) -> str | None:
-    """What is wrong with the engine's rows: empty if nothing, and None if they cannot be asked for."""
+    """Return what is wrong with the engine's rows: the empty string if nothing, or None if they cannot be queried."""
     table = client.table(name)
     values = [_expression(value, client) for value in case.selected]
     if None in values:
@@ -150,7 +150,7 @@ def _difference(selected: Sequence[Value], expected: Sequence[Sequence[Any]], ro
 
 
 def _parse(kind: str, text: str | None) -> Any:
-    """The text itself if it is no value of the type."""
+    """Return the value that a text stands for, or the text itself if it is no value of the type."""
     parsers: dict[str, Callable[[str], Any]] = {
         "string": str,
         "binary": bytes.fromhex,

@@ -1,4 +1,4 @@
-"""Just enough of a Delta writer for the tables of `selftest`, which are the only ones whose log we write."""
+"""This is just enough of a Delta writer for the tables of `selftest`, the only tables whose log we write."""
 
 import io
 import json
@@ -54,7 +54,7 @@ class Writer:
     def add(
         self, rows: Sequence[Sequence[Any]], partition: Mapping[str, str | None] | None = None, **settings: Any
     ) -> Action:
-        """`rows` have the values of the data columns. `settings` are for Parquet's writer."""
+        """Write a data file and return its action. `rows` hold the data columns. `settings` go to Parquet's writer."""
         fields = [one for one in parse_schema(self._schema, mapped=True) if one.name not in self._partition_by]
         schema = pa.schema(
             pa.field(one.physical, arrow_type(one.type), metadata={"PARQUET:field_id": str(one.id)} if one.id else None)

@@ -1,1 +1,1 @@
-"""The `status` command."""
+"""`status` reports how each table stands."""

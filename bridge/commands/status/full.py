@@ -1,4 +1,4 @@
-"""The deep look at one table: what a full run would find, and what an engine would trip over."""
+"""Examine one table in depth: find what a full run would change, and what an engine would fail on."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -67,6 +67,7 @@ def _drift(plan: Plan, published: PublishedVersion | None) -> list[Notice]:
 
 
 def _vacuum_risk(log: DeltaLog, listing: LogListing, published: PublishedVersion) -> list[Notice]:
+    """Warn if VACUUM may delete, or may have deleted, files that the published version lists."""
     commits = listing.commits_between(published.version, listing.latest)
     if commits is None:
         text = "The log was cleaned past the published version, so VACUUM may have deleted published files."
@@ -92,7 +93,7 @@ def _crowding(files_by_partition: Mapping[str, int]) -> list[Notice]:
 
 
 def _other_engines(plan: Plan) -> list[Notice]:
-    """With no engine named, the columns that each would refuse."""
+    """Warn of the columns that each engine would refuse, if no engine is named."""
     options = plan.publication.options
     if options.engine or options.format != "symlink":
         return []

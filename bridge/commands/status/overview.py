@@ -1,4 +1,4 @@
-"""Many tables at a glance. One that is current costs a state and a listing, and any other the plan of its next sync."""
+"""Show many tables at a glance. A current table costs a state and a listing. Any other costs planning its sync."""
 
 from collections.abc import Mapping
 
@@ -24,7 +24,7 @@ _TABLES_AT_A_TIME = 32
 
 
 def overview(lake: Lake, survey: Survey, *, full: bool) -> list[Status]:
-    """One row for each table, each orphan and each prefix that is in trouble, worst first."""
+    """Return one row for each table, each orphan, and each prefix that failed or is empty, worst first."""
     orphans = {(orphan.options.catalog_address, orphan.options.name): orphan for orphan in survey.orphans}
     gone = {(key, orphan.options.table) for key, orphan in orphans.items()}
     tables = [o for o in combine(lake.tables) if ((o.catalog_address, o.name), o.table) not in gone]
@@ -45,7 +45,7 @@ def overview(lake: Lake, survey: Survey, *, full: bool) -> list[Status]:
 
 
 def quick_status(options: Options, entries: Mapping[Name, CatalogTable] | None = None) -> Status:
-    """`entries` are ours in its catalog, if that has been listed."""
+    """Return a table's status without a full run. `listed` has our tables in its catalog, if that has been listed."""
     publication, _, state = open_publication(options)
     published = state.published
     listing = publication.log.listing(published.version) if published else None
@@ -72,7 +72,7 @@ def quick_status(options: Options, entries: Mapping[Name, CatalogTable] | None =
 
 
 def _is_settled(publication: Publication, state: State, recorded: CatalogTable | None) -> bool:
-    """Whether the options and the catalog are as the published version has them."""
+    """Tell whether the options and the catalog table still match the published version."""
     published = state.published
     options = publication.options
     assert published

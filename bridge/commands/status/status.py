@@ -1,4 +1,4 @@
-"""What `status` says of one table, and the part of it that costs just a state and a listing."""
+"""This module defines a table's status, and fills in the part that costs just a state and a listing."""
 
 import time
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ class Copies(Struct, frozen=True, kw_only=True):
     count: int = 0
     size: int = 0
     unused_since: float | None = None
-    """Of the oldest that the published version does not use. It may hold rows that the table has deleted."""
+    """The oldest copy that is not published fell out of use at this time. It may hold rows that have been deleted."""
 
     @property
     def unused_seconds(self) -> float:
@@ -34,7 +34,7 @@ class Copies(Struct, frozen=True, kw_only=True):
 
 
 def count_copies(publication: Publication, published: PublishedVersion | None) -> Copies:
-    """Costs a listing, unless the table has never had any."""
+    """Count the table's copies. That costs a listing, unless the table has never had any."""
     if published is None or not (published.options.get("rewrite") or published.retired):
         return Copies()
     sizes = list_copies(publication.output, FORMATS[publication.options.format].copies_folder)
@@ -44,23 +44,23 @@ def count_copies(publication: Publication, published: PublishedVersion | None) -
 
 @dataclass(frozen=True, kw_only=True)
 class Status:
-    """A field that is not known is None."""
+    """A status says how one table stands. A field that is not known is None."""
 
     table: str
     name: str | None = None
     format: str | None = None
     state: Condition
     cause: str | None = None
-    """Why it is not current."""
+    """This says why the table is not current."""
     code: str | None = None
-    """Of the refusal or the failure."""
+    """This is the code of the refusal or the failure."""
     version: int | None = None
-    """The table's latest."""
+    """This is the table's latest version."""
     published: int | None = None
     pinned: bool = False
     lag_commits: int | None = None
     lag_seconds: float | None = None
-    """The age of the oldest commit that is not published."""
+    """The oldest commit that is not published has this age."""
     files: int | None = None
     partitions: int | None = None
     catalog_version: int | None = None
@@ -68,7 +68,7 @@ class Status:
     copies: int = 0
     copy_bytes: int = 0
     unused_copy_seconds: float = 0.0
-    """How long the oldest copy that is no longer used, and so may hold deleted rows, has been so."""
+    """The oldest unused copy, which may hold deleted rows, has been out of use for this long."""
     warnings: tuple[str, ...] = ()
     warning_codes: tuple[str, ...] = ()
 
@@ -93,7 +93,10 @@ class Status:
 def describe_published(
     publication: Publication, published: PublishedVersion | None, listing: LogListing, wanted: int | None = None
 ) -> Status:
-    """As if it were current. `listing` starts at the published version or before. `wanted` is the version of a pin."""
+    """Return the status of the published version, with the state "current".
+
+    `listing` starts at the published version or before. `wanted` is the version that the table is to be pinned to.
+    """
     status = replace(Status.of(publication.options, "current"), version=listing.latest)
     if published is None:
         return status
@@ -124,7 +127,7 @@ def describe_published(
 
 
 def judged_by_plan(status: Status, plan: Plan, state: State) -> Status:
-    """`plan` is the next sync's, and was not refused."""
+    """Return the status, changed to say why the table is behind if the plan of its next sync has work to do."""
     before = state.published
     behind = [other for other in plan.other_registrations if other.behind and not plan.publication.options.catalog]
     changes = [change for step in plan.steps if step.drift for change in step.changes]
@@ -144,6 +147,7 @@ def judged_by_plan(status: Status, plan: Plan, state: State) -> Status:
 
 
 def unfinished(status: Status, state: State) -> Status:
+    """Return the status of an output whose state is dirty: a sync is under way, or it died."""
     if state.holder and state.expires > time.time():
         return replace(status, state="behind", cause="A sync is under way.")
     cause = "The last sync did not finish, or is taking long."

@@ -1,1 +1,1 @@
-"""The `verify` command."""
+"""`verify` compares what is published with the log."""

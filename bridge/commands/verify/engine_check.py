@@ -1,4 +1,4 @@
-"""A second opinion: a running engine's counts and bounds in each partition, against the log's statistics."""
+"""Compare a running engine's counts and bounds in each partition with the log's statistics."""
 
 import re
 import struct
@@ -27,7 +27,7 @@ _COLUMNS_A_QUERY = 100
 
 
 class _Leaf(Struct, frozen=True, kw_only=True):
-    """A primitive column, or a primitive field of a struct: what the log keeps statistics of."""
+    """A leaf is a primitive column, or a primitive field of a struct. The log keeps statistics for each leaf."""
 
     names: tuple[str, ...]
     physical_names: tuple[str, ...]
@@ -37,7 +37,7 @@ class _Leaf(Struct, frozen=True, kw_only=True):
         value = bounded = engine.column(self.names, self.type)
         if self.type == "binary":
             return [f"count({value})", "NULL", "NULL"]
-        if self.type == "boolean":  # Redshift has no min() of one.
+        if self.type == "boolean":  # Redshift has no min() of a boolean.
             bounded = f"CASE WHEN {value} THEN 1 WHEN NOT {value} THEN 0 END"
         elif self.type in ("float", "double"):  # Writers differ on whether NaN and the infinities are bounds.
             bounded = f"CASE WHEN abs({value}) <= CAST('{sys.float_info.max}' AS double precision) THEN {value} END"
@@ -85,7 +85,7 @@ def _leaves(fields: Sequence[Field]) -> list[_Leaf]:
 def _read_log(
     publication: Publication, snapshot: Snapshot, partition_columns: Sequence[Column], leaves: Sequence[_Leaf]
 ) -> tuple[Counter[str], dict[str, dict[_Leaf, Expectation]]]:
-    """Each partition's rows, and what each of its columns may hold."""
+    """Return each partition's count of rows, and what each of its columns may hold."""
     options = publication.options
     folders = PartitionFolders(snapshot.configuration, options.skip_column)
     fields = snapshot.configuration.without(options.skip_column).partition_fields
@@ -112,7 +112,7 @@ def _read_log(
 
 
 def _partition_values(file: DataFile, fields: Sequence[Field], folders: PartitionFolders) -> list[str | None]:
-    """As `_partition_key` has the engine give them."""
+    """Return a file's partition values in the form in which `_partition_key` makes the engine give them."""
     values = []
     for field in fields:
         value = file.partition_values.get(field.physical.lower())
@@ -125,7 +125,7 @@ def _partition_values(file: DataFile, fields: Sequence[Field], folders: Partitio
 def _ask(
     engine: QueryClient, table: str, partition_columns: Sequence[Column], leaves: Sequence[_Leaf]
 ) -> dict[str, list[Any]]:
-    """By partition: its rows, and then each leaf's count, minimum and maximum."""
+    """Return for each partition the engine's count of rows, and then each leaf's count, minimum and maximum."""
     keys = [_partition_key(engine, column) for column in partition_columns]
     selected = [*keys, "count(*)", *(aggregate for leaf in leaves for aggregate in leaf.aggregates(engine))]
     grouping = f" GROUP BY {', '.join(keys)}" if keys else ""
@@ -134,7 +134,7 @@ def _ask(
 
 
 def _partition_key(engine: QueryClient, column: Column) -> str:
-    """Engines keep fewer digits than the log, so fractions of a second count together."""
+    """Return the expression to group by. Fractions of a second are dropped: engines keep fewer digits than the log."""
     name = engine.column([column.name], str(column.type))
     if column.type == "binary":
         return engine.hex(name)
@@ -147,7 +147,7 @@ def _partition_name(columns: Sequence[Column], values: Sequence[Any]) -> str:
 
 
 def _spell(data_type: DataType, value: Any) -> str:
-    """One spelling for a partition value, whether it comes from the log or from the engine."""
+    """Return one canonical text for a partition value, whether it comes from the log or from the engine."""
     if value is None:
         return NULL
     if data_type == "string":

@@ -1,4 +1,4 @@
-"""What the log's statistics allow an engine to answer for one column of one partition.
+"""Work out what the log's statistics allow an engine to answer for one column of one partition.
 
 Statistics may be missing for some files, are cut short for text and timestamps, and still count the rows that a
 deletion vector has removed. So each figure is a range, and only an answer outside it is a fault.
@@ -24,9 +24,9 @@ class Expectation:
         self._path = physical_path
         self._fewest_nulls = self._most_nulls = 0
         self._bounds: list[tuple[Any, Any]] = []
-        """Each file's minimum and maximum."""
+        """This list holds each file's minimum and maximum."""
         self._attained: list[tuple[Any, Any]] = []
-        """Those of the files that have lost no row."""
+        """These bounds are of the files that have lost no row, so the engine must reach them."""
         self._all_bounds_known = True
 
     def add_file(self, statistics: FileStatistics, rows: int, deleted_rows: int) -> None:
@@ -48,7 +48,7 @@ class Expectation:
             self._attained.append(bounds)
 
     def faults(self, nulls: int, minimum: Any, maximum: Any) -> Iterator[str]:
-        """Each completes "The engine has ..."."""
+        """Yield each way in which the engine's figures contradict the log. Each completes "The engine has ..."."""
         if not self._fewest_nulls <= nulls <= self._most_nulls:
             exact = self._fewest_nulls == self._most_nulls
             logged = f"{self._most_nulls:,}" if exact else f"{self._fewest_nulls:,} to {self._most_nulls:,}"
@@ -70,7 +70,7 @@ class Expectation:
             yield f"the maximum {maximum}, which the log's bounds rule out"
 
     def _exceeds(self, one: Any, other: Any) -> bool:
-        """By more than writers and engines round."""
+        """Tell whether one value exceeds another by more than writers and engines round."""
         if self._type == "string":
             if max(len(one.encode(errors="replace")), len(other.encode(errors="replace"))) >= _UNCUT_BYTES:
                 return bool(one[:_TRUSTED_CHARACTERS] > other[:_TRUSTED_CHARACTERS])
@@ -80,7 +80,7 @@ class Expectation:
         return bool(one - other > _RELATIVE_ERRORS.get(self._type, 0) * max(abs(one), abs(other)))
 
     def _parse(self, value: Any) -> Any:
-        """Text for text, and a number for the rest, from the log or from the engine. None if it is neither."""
+        """Return a bound from the log or the engine as text, or as a number for other types. Return None if invalid."""
         if value is None or self._type == "string":
             return value if isinstance(value, str) else None
         try:

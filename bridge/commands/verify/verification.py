@@ -1,4 +1,4 @@
-"""Do the manifests, the catalog and the engine agree with the log?"""
+"""Check that the manifests, the catalog and the engine agree with the log."""
 
 from collections.abc import Mapping
 from contextlib import closing
@@ -24,7 +24,7 @@ from bridge.threads import each
 def verify_table(
     options: Options, files: bool = False, engines: Mapping[str, str | None] | None = None
 ) -> tuple[Verification, list[str]]:
-    """What was found, and advice on it. `engines` may have the address of one to ask, by its kind."""
+    """Return what was found, and advice on it. `engines` may hold the address of one engine to query, by its kind."""
     engine = one_address(engines or {})
     if engine and not options.name:
         raise UsageError(f"--{engine[0]} needs the table's name in the engine.", "Add --name DB.TABLE.")
@@ -66,7 +66,7 @@ def verify_table(
 
 
 def _faults_of_files(publication: Publication, snapshot: Snapshot) -> list[str]:
-    """The data files and deletion vectors that are missing, and the footers that do not agree with the log."""
+    """Report missing data files and deletion vectors, and footers that do not agree with the log."""
     options = publication.options
     files = list(snapshot.with_statistics().files())
     gone = missing_files(files, publication.table, options.storage_options)
@@ -90,7 +90,7 @@ def _faults_of_files(publication: Publication, snapshot: Snapshot) -> list[str]:
 
 
 def catalog_problems(plan: Plan) -> list[str]:
-    """How the named catalog is behind, or with none named, which registered names are."""
+    """Report how the named catalog is behind, or with no catalog named, which registered names are behind."""
     if plan.publication.options.catalog:
         changes = [change for step in plan.steps if step.drift and step.action == "catalog" for change in step.changes]
         return [f"The catalog is behind: a sync would {change}." for change in changes]
