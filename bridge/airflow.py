@@ -46,7 +46,7 @@ class _OnOneTable:
     options: Keywords | None
     aws_conn_id: str | None
 
-    def _entries(self) -> list[Options]:
+    def _table_configs(self) -> list[Options]:
         named = {key: getattr(self, key) for key in ("name", "catalog") if getattr(self, key)}
         given = {**(self.options or {}), **named}
         connection = connection_options(self.aws_conn_id) if self.aws_conn_id else {}
@@ -54,8 +54,10 @@ class _OnOneTable:
         if self.config:
             config = read_config(self.config, {}, may_be_empty=True)
             tables = list(config.with_storage_defaults(connection).select([self.table]))
-        entries = [parse_options(table, given) for table in tables]
-        return [replace(options, storage_options={**connection, **options.storage_options}) for options in entries]
+        table_configs = [parse_options(table, given) for table in tables]
+        return [
+            replace(options, storage_options={**connection, **options.storage_options}) for options in table_configs
+        ]
 
 
 class DeltaBridgeOperator(BaseOperator, _OnOneTable):
@@ -93,13 +95,13 @@ class DeltaBridgeOperator(BaseOperator, _OnOneTable):
     def execute(self, context: Any) -> dict[str, Any]:
         """Sync every table config that the table has, and return the first result."""
         try:
-            entries = self._entries()
+            table_configs = self._table_configs()
         except UsageError as error:
             raise AirflowFailException(str(error)) from error
         failures: list[Attempt] = []
-        synced = try_each(partial(sync, full=self.full), entries, failures.append, catch=BridgeError)
+        synced = try_each(partial(sync, full=self.full), table_configs, failures.append, catch=BridgeError)
         if self.gc:
-            for options in entries:
+            for options in table_configs:
                 collect_garbage(options)
         for result, _ in synced:
             for warning in result.warnings:
@@ -145,11 +147,11 @@ class DeltaVersionSensor(BaseSensorOperator, _OnOneTable):
         self.aws_conn_id = aws_conn_id
 
     def poke(self, context: Any) -> PokeReturnValue:
-        entries = self._entries()
+        table_configs = self._table_configs()
         if self.after is None:
-            found = [quick_status(options) for options in entries]
+            found = [quick_status(options) for options in table_configs]
             return PokeReturnValue(any(status.state != "current" for status in found), found[0].version)
-        latest = DeltaLog.open(entries[0].table, entries[0].storage_options).latest(max(int(self.after), 0))
+        latest = DeltaLog.open(table_configs[0].table, table_configs[0].storage_options).latest(max(int(self.after), 0))
         return PokeReturnValue(latest > int(self.after), latest)
 
 

@@ -97,7 +97,7 @@ def status(
 
     `full` costs a full run's reads, and finds drift and what engines would fail on. It is the default for one table.
     """
-    from bridge.commands.orphans import survey_catalogs
+    from bridge.commands.orphans import take_inventory
     from bridge.commands.status.full import full_status
     from bridge.commands.status.overview import overview, quick_status
     from bridge.config.lake import Config
@@ -106,7 +106,7 @@ def status(
         return (quick_status if full is False else full_status)(parse_options(table, options))
     no_options_beside_a_config(options)
     lake = table.search()
-    return overview(lake, survey_catalogs(table, lake, logger.warning), full=bool(full))
+    return overview(lake, take_inventory(table, lake, logger.warning), full=bool(full))
 
 
 def history(table: TableArgument, *, limit: int | None = None, **options: Unpack[Keywords]) -> "list[HistoryEntry]":
@@ -259,7 +259,7 @@ def watch(
     else:
         config = Config(tables=(parse_options(table, options),), is_selection=True)
 
-    def tell(attempt: "Attempt") -> None:
+    def report_attempt(attempt: "Attempt") -> None:
         fields = attempt.fields()
         if report:
             report(fields)
@@ -271,4 +271,4 @@ def watch(
     schedule = Schedule(
         interval=duration(interval), check_every=duration(check_every), discover_every=duration(discover_every)
     )
-    Watcher(config, tell, schedule, prune=prune, stop=stop).run()
+    Watcher(config, report_attempt, schedule, prune=prune, stop=stop).run()

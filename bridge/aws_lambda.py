@@ -36,7 +36,7 @@ def handler(event: Any, context: object = None) -> dict[str, list[dict[str, str]
             outputs_of[message] = outputs_in(body, config)
         except BridgeError as error:
             _log(Attempt.failure(f"message {message}", error))
-    distinct = {output: entries for outputs in outputs_of.values() for output, entries in outputs.items()}
+    distinct = {output: table_configs for outputs in outputs_of.values() for output, table_configs in outputs.items()}
     succeeded = dict(zip(distinct, each(_sync_output, distinct.values(), 4), strict=True))
     done = {message for message, outputs in outputs_of.items() if all(succeeded[output] for output in outputs)}
     if not queued and not done:
@@ -44,10 +44,10 @@ def handler(event: Any, context: object = None) -> dict[str, list[dict[str, str]
     return {"batchItemFailures": [{"itemIdentifier": message} for message in queued if message not in done]}
 
 
-def _sync_output(entries: list[Options], *, full: bool = False) -> bool:
+def _sync_output(table_configs: list[Options], *, full: bool = False) -> bool:
     """Sync every table config of one output, and tell whether they all succeeded."""
-    synced = try_each(lambda options: _log(Attempt.of(sync(options, full=full)[0])), entries, _log)
-    return len(synced) == len(entries)
+    synced = try_each(lambda options: _log(Attempt.of(sync(options, full=full)[0])), table_configs, _log)
+    return len(synced) == len(table_configs)
 
 
 def _log(attempt: Attempt) -> None:

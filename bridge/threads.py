@@ -80,7 +80,7 @@ def waiting_for(what: str) -> Iterator[None]:
 
 def _watch() -> None:
     global _watchdog
-    told: dict[str, float] = {}
+    warned_at: dict[str, float] = {}
     while True:
         time.sleep(_TICK)
         with _mutex:
@@ -89,8 +89,8 @@ def _watch() -> None:
                 _watchdog = None
                 return
         now = time.monotonic()
-        told = {what: when for what, when in told.items() if now < when + _REPEAT_AFTER}
+        warned_at = {what: when for what, when in warned_at.items() if now < when + _REPEAT_AFTER}
         for what, since in waits:
-            if now - since >= WARN_AFTER - _TICK and what not in told:
-                told[what] = now
+            if now - since >= WARN_AFTER - _TICK and what not in warned_at:
+                warned_at[what] = now
                 logger.warning("Waiting for %s (%.0f s so far).", what, now - since)

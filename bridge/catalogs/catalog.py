@@ -130,7 +130,7 @@ class Catalog(Protocol):
     def mark_stale(self, name: Name, ownership: Ownership, cause: str) -> None:
         """Record in our catalog table why it is held back, for people to read. The next plan removes the note."""
 
-    def plan(self, entry: TableDefinition, ownership: Ownership, options: Options) -> list[Step]:
+    def plan(self, definition: TableDefinition, ownership: Ownership, options: Options) -> list[Step]:
         """Plan the steps that register a definition. Raise if its kind is unsupported, or the name is taken."""
 
     def plan_removal(

@@ -81,16 +81,16 @@ def check_relation(relation: Relation | IcebergRelation, engines: Sequence[str])
 def plan_registration(
     publication: Publication,
     catalog: Catalog,
-    entry: TableDefinition,
+    definition: TableDefinition,
     published: PublishedVersion,
     own: Registration | None,
 ) -> tuple[list[Step], Registration]:
     """Return the steps that bring the named catalog to a version, and the registration that records the result."""
     options = publication.options
-    check_relation(entry.relation, [*options.engine, catalog.engine])
+    check_relation(definition.relation, [*options.engine, catalog.engine])
     if own and own.uses_templates:
         _check_templates(options)
-    atomic = isinstance(entry, SymlinkDefinition) and entry.atomic
+    atomic = isinstance(definition, SymlinkDefinition) and definition.atomic
     for other in published.registrations:
         if atomic and other.uses_slots and other is not own:
             raise Refused(
@@ -99,9 +99,9 @@ def plan_registration(
                 code="sides_taken",
             )
 
-    steps = catalog.plan(entry, ownership_of(publication, own, published), options)
+    steps = catalog.plan(definition, ownership_of(publication, own, published), options)
     if own and own.uses_slots and not atomic:
-        steps += plan_retirement(entry)
+        steps += plan_retirement(definition)
     registration = Registration(
         name=str(options.name),
         catalog=options.catalog_address,
@@ -115,18 +115,18 @@ def plan_registration(
         partition_columns=_partition_columns(published, options),
         unknown_keys=own.unknown_keys if own else {},
     )
-    if isinstance(entry, IcebergDefinition):  # The metadata file holds the columns, so this name never misreads files.
-        metadata_file = entry.relation.metadata_file
+    if isinstance(definition, IcebergDefinition):  # Its metadata file holds the columns, so it never misreads files.
+        metadata_file = definition.relation.metadata_file
         registration = replace(registration, columns={}, partition_columns=(), metadata_file=metadata_file)
     return steps, registration
 
 
-def plan_retirement(entry: TableDefinition) -> list[Step]:
+def plan_retirement(definition: TableDefinition) -> list[Step]:
     """Plan to retire the slots that no view reads any more. Queries may still read them, so `gc` deletes them later."""
-    assert isinstance(entry, SymlinkDefinition)
+    assert isinstance(definition, SymlinkDefinition)
     return [
         Step(phase=Phase.RETIRE, action="upkeep", changes=(f"retire side {letter}",), run=slot.retire, drift=False)
-        for letter, slot in entry.slots.items()
+        for letter, slot in definition.slots.items()
     ]
 
 
@@ -186,18 +186,18 @@ def _columns_read(published: PublishedVersion, options: Options) -> Mapping[str,
     """Return the type of every primitive column and nested field that a catalog table reads, by its path."""
     found: dict[str, str] = {}
 
-    def visit(path: str, kind: DataType) -> None:
+    def collect(path: str, kind: DataType) -> None:
         if isinstance(kind, Struct):
             for field in kind.fields:
-                visit(f"{path}.{field.name}", field.type)
+                collect(f"{path}.{field.name}", field.type)
         elif isinstance(kind, Array):
-            visit(f"{path}[]", kind.element)
+            collect(f"{path}[]", kind.element)
         elif isinstance(kind, Map):
-            visit(f"{path}[key]", kind.key)
-            visit(f"{path}[value]", kind.value)
+            collect(f"{path}[key]", kind.key)
+            collect(f"{path}[value]", kind.value)
         else:
             found[path.lower()] = kind.removesuffix("_ntz")  # Catalogs have one type for both timestamps.
 
     for column in served_columns(published.configuration, options).data:
-        visit(column.stored, column.type)
+        collect(column.stored, column.type)
     return found

@@ -26,9 +26,9 @@ def run_on_lake(config: Config, arguments: Namespace) -> int:
         output.warn(*(error.cause for _, error in lake.empty_prefixes))
     status = for_each_table(lake.tables, arguments)
     if arguments.command == "verify":
-        from bridge.commands.orphans import survey_catalogs
+        from bridge.commands.orphans import take_inventory
 
-        for orphan in survey_catalogs(config, lake, output.warn).orphans:
+        for orphan in take_inventory(config, lake, output.warn).orphans:
             output.orphan(orphan, arguments.json)
             status = max(status, 1)
     return max(status, _fail(failures, arguments))
@@ -36,24 +36,24 @@ def run_on_lake(config: Config, arguments: Namespace) -> int:
 
 def _status(config: Config, arguments: Namespace) -> int:
     from bridge.cli import status_output
-    from bridge.commands.orphans import survey_catalogs
+    from bridge.commands.orphans import take_inventory
     from bridge.commands.status.full import full_status
     from bridge.commands.status.overview import overview
 
     lake = config.search()
-    survey = survey_catalogs(config, lake, output.warn)
-    if len(lake.tables) == 1 and not (survey.orphans or lake.failures or lake.empty_prefixes):
+    inventory = take_inventory(config, lake, output.warn)
+    if len(lake.tables) == 1 and not (inventory.orphans or lake.failures or lake.empty_prefixes):
         try:
             rows = [full_status(lake.tables[0])]
         except Exception as error:
             return _fail([(lake.tables[0].table, as_bridge_error(error))], arguments, one_of_several=False)
         status_output.in_depth(rows, arguments.json)
     else:
-        rows = overview(lake, survey, full=arguments.full)
+        rows = overview(lake, inventory, full=arguments.full)
         print_rows = status_output.in_depth if arguments.full else status_output.at_a_glance
         print_rows(rows, arguments.json)
-    could_not_look = any(row.state == "failed" and row.code != "sync_unfinished" for row in rows)
-    return int(could_not_look or (arguments.check and any(row.state != "current" for row in rows)))
+    could_not_check = any(row.state == "failed" and row.code != "sync_unfinished" for row in rows)
+    return int(could_not_check or (arguments.check and any(row.state != "current" for row in rows)))
 
 
 def _prune(config: Config, arguments: Namespace) -> int:

@@ -24,8 +24,8 @@ def at_a_glance(rows: Sequence[Status], as_json: bool) -> None:
 def in_depth(rows: Sequence[Status], as_json: bool) -> None:
     for row in rows:
         if as_json:
-            trouble = {"outcome": row.state, "reason": row.cause} if row.state in ("refused", "failed") else {}
-            print_json(vars(row) | trouble)
+            failure = {"outcome": row.state, "reason": row.cause} if row.state in ("refused", "failed") else {}
+            print_json(vars(row) | failure)
             continue
         published = "nothing" if row.published is None else str(row.published)
         facts = {

@@ -64,10 +64,10 @@ class Context(Struct, frozen=True, kw_only=True):
         steps = list(plan.steps)
         warnings = plan.warnings
         if self.catalog:
-            entry = self.format.table_definition(plan.publication, published, None if plan.reason else before)
-            catalog_steps, registration = plan_registration(plan.publication, self.catalog, entry, published, own)
+            definition = self.format.table_definition(plan.publication, published, None if plan.reason else before)
+            catalog_steps, registration = plan_registration(plan.publication, self.catalog, definition, published, own)
             steps += catalog_steps
-            warnings += entry.warnings
+            warnings += definition.warnings
             position = published.registrations.index(own) if own else len(registrations)
             registrations.insert(position, registration)
         published = replace(published, registrations=tuple(registrations))

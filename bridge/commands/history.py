@@ -20,6 +20,6 @@ def history_of(options: Options, limit: int | None) -> list[HistoryEntry]:
     publication, _, state = open_publication(options)
     published = state.published
     listing = publication.log.full_listing()
-    marked = published.version if published and listing.holds(published.position) else None
+    published_version = published.version if published and listing.holds(published.position) else None
     commits = describe_commits(publication.log, listing, sorted(listing.commits, reverse=True)[:limit])
-    return [HistoryEntry(**vars(commit), published=commit.version == marked) for commit in commits]
+    return [HistoryEntry(**vars(commit), published=commit.version == published_version) for commit in commits]

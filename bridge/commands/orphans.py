@@ -28,70 +28,70 @@ class Orphan(Struct, frozen=True, kw_only=True):
     cause: str
 
 
-class Survey(Struct, frozen=True, kw_only=True):
-    entries: Mapping[str, Mapping[Name, CatalogTable]]
+class Inventory(Struct, frozen=True, kw_only=True):
+    catalog_tables: Mapping[str, Mapping[Name, CatalogTable]]
     """These are our tables in each catalog that could be listed, by the catalog's address."""
     orphans: list[Orphan]
     failures: list[Failure]
     """These catalogs and tables could not be listed. Nothing counts as an orphan on their account."""
 
 
-def survey_catalogs(config: Config, lake: Lake, warn: Callable[[str], object] = lambda text: None) -> Survey:
+def take_inventory(config: Config, lake: Lake, warn: Callable[[str], object] = lambda text: None) -> Inventory:
     """List every catalog that the config names, find the orphans, and `warn` of each place that could not be listed."""
     examples = [*config.tables, *(discovery.options_for("database/table") for discovery in config.discoveries)]
     catalogs = {options.catalog_address: options for options in examples if options.catalog and not config.is_selection}
-    entries = {}
+    catalog_tables = {}
     failures: list[Failure] = []
     for address, example in catalogs.items():
         try:
             with closing(open_catalog(example)) as catalog:
-                entries[address] = catalog.list_tables()
+                catalog_tables[address] = catalog.list_tables()
         except BridgeError as error:
             failures.append((address, error))
-    judge = _Judge(config, lake, entries)
+    finder = _OrphanFinder(config, lake, catalog_tables)
 
-    def judged(candidate: tuple[Options, Name, CatalogTable, Location]) -> Orphan | None:
+    def examine(candidate: tuple[Options, Name, CatalogTable, Location]) -> Orphan | None:
         try:
-            return judge.orphan(*candidate)
+            return finder.orphan(*candidate)
         except BridgeError as error:
             failures.append((str(candidate[-1]), error))
             return None
 
     candidates = [
-        (catalogs[address], name, entry, table)
-        for address, listed in entries.items()
-        for name, entry in listed.items()
-        if (table := judge.table_of(entry))
+        (catalogs[address], name, recorded, table)
+        for address, listed in catalog_tables.items()
+        for name, recorded in listed.items()
+        if (table := finder.table_of(recorded))
     ]
-    orphans = sorted(filter(None, each(judged, candidates, _WORKERS)), key=lambda orphan: str(orphan.options.name))
+    orphans = sorted(filter(None, each(examine, candidates, _WORKERS)), key=lambda orphan: str(orphan.options.name))
     for place, failure in failures:  # A policy that was enough for an earlier release may forbid listing a catalog.
         warn(f"Orphans were not looked for in {place}. {failure.cause}")
-    return Survey(entries=entries, orphans=orphans, failures=failures)
+    return Inventory(catalog_tables=catalog_tables, orphans=orphans, failures=failures)
 
 
-class _Judge:
-    def __init__(self, config: Config, lake: Lake, entries: Mapping[str, Mapping[Name, CatalogTable]]) -> None:
+class _OrphanFinder:
+    def __init__(self, config: Config, lake: Lake, catalog_tables: Mapping[str, Mapping[Name, CatalogTable]]) -> None:
         self._config = config
-        self._entries = entries
+        self._catalog_tables = catalog_tables
         self._listed = {options.table for options in config.tables}
         self._found = {options.table for options in lake.tables} - self._listed
         self._listed_by_output = {
             normalize_url(url): options.table for options in config.tables for url in _output_urls(options)
         }
 
-    def table_of(self, entry: CatalogTable) -> Location | None:
+    def table_of(self, recorded: CatalogTable) -> Location | None:
         """Return the location of the Delta table behind a catalog table, if the config covers it."""
-        output = normalize_url(entry.output)
+        output = normalize_url(recorded.output)
         discoveries = self._config.discoveries
-        guesses = [split_url(entry.table), self._listed_by_output.get(output)]
-        if not entry.table:
-            guesses += [discovery.table_of_output(entry.output) for discovery in discoveries]
+        guesses = [split_url(recorded.table), self._listed_by_output.get(output)]
+        if not recorded.table:
+            guesses += [discovery.table_of_output(recorded.output) for discovery in discoveries]
         for table in filter(None, guesses):
             if table in self._listed or any(discovery.path_of(table) is not None for discovery in discoveries):
                 return table
         return None
 
-    def orphan(self, catalog: Options, name: Name, entry: CatalogTable, table: Location) -> Orphan | None:
+    def orphan(self, catalog: Options, name: Name, recorded: CatalogTable, table: Location) -> Orphan | None:
         """Return the catalog table as an orphan, or None if it is not one. `catalog` is any table config naming it."""
         try:
             covering = self._config.options_for(table, even_if_excluded=True)
@@ -104,23 +104,23 @@ class _Judge:
             cause = f"{table} is excluded"
         elif table not in self._found and self._is_gone(wanted[0]):
             cause = f"{table} is gone"
-        elif entry.pinned or is_wanted:
+        elif recorded.pinned or is_wanted:
             return None
-        elif any(one.name in self._entries.get(one.catalog_address, ()) for one in named):
+        elif any(one.name in self._catalog_tables.get(one.catalog_address, ()) for one in named):
             cause = f"{table} is now published as {named[0].name}"
         else:
             return None  # No new name is registered yet, so this catalog table is all that queries have.
-        output = normalize_url(entry.output)
+        output = normalize_url(recorded.output)
         own = next((one for one in covering if output in map(normalize_url, _output_urls(one))), covering[0])
         options = replace(
             own,
             name=name,
             catalog=catalog.catalog,
             catalog_id=catalog.catalog_id,
-            format=entry.format,
+            format=recorded.format,
             given=own.given - {"atomic", "view"},
         )
-        return Orphan(options=options, output=entry.output, cause=cause)
+        return Orphan(options=options, output=recorded.output, cause=cause)
 
     def _is_gone(self, options: Options) -> bool:
         if DeltaLog.open(options.table, options.storage_options).exists():

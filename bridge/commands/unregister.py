@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from bridge.catalogs.registrations import ownership_of, plan_retirement
 from bridge.commands.context import Context, open_context
-from bridge.commands.orphans import Orphan, survey_catalogs
+from bridge.commands.orphans import Orphan, take_inventory
 from bridge.config.lake import Config
 from bridge.config.options import Options
 from bridge.errors import Failure, Refused, UsageError, as_bridge_error
@@ -157,10 +157,10 @@ def prune_orphans(
     lake = config.search()
     for _, empty in lake.empty_prefixes:
         warn(empty.cause)
-    survey = survey_catalogs(config, lake)
+    inventory = take_inventory(config, lake)
     removals = []
-    failures: list[Failure] = [*lake.failures, *survey.failures]
-    for orphan in survey.orphans:
+    failures: list[Failure] = [*lake.failures, *inventory.failures]
+    for orphan in inventory.orphans:
         try:
             removals.append(prune_orphan(orphan, dry_run=dry_run))
             report(removals[-1])

@@ -92,8 +92,8 @@ class Config:
         chosen = []
         for typed in wanted:
             table = parse_options(typed, {}).table
-            entries = by_name.get(typed.lower()) or self.options_for(table, even_if_excluded=even_if_excluded)
-            chosen += entries or [self._with_defaults(table, typed)]
+            table_configs = by_name.get(typed.lower()) or self.options_for(table, even_if_excluded=even_if_excluded)
+            chosen += table_configs or [self._with_defaults(table, typed)]
         return Config(tables=tuple(chosen), is_selection=True)
 
     def with_default_catalog(self) -> "Config":

@@ -58,7 +58,7 @@ def _with_shared_options(options: Options, group: Sequence[Options]) -> Options:
         return options
     shared: dict[str, Any] = {}
     for key in (*SHAPING_FILES, "retain"):
-        given = {getattr(entry, key) for entry in group if key in entry.given}
+        given = {getattr(member, key) for member in group if key in member.given}
         if key == "engine" and given:  # The files must suit every engine.
             shared[key] = tuple(sorted({engine for engines in given for engine in engines}))
         elif len(given) > 1:
@@ -69,7 +69,7 @@ def _with_shared_options(options: Options, group: Sequence[Options]) -> Options:
             )
         elif given:
             shared[key] = given.pop()
-    if "engine" in shared and any(entry.catalog_kind == "snowflake" for entry in group):
+    if "engine" in shared and any(member.catalog_kind == "snowflake" for member in group):
         shared["engine"] = tuple(sorted({*shared["engine"], "snowflake"}))
-    siblings = frozenset((entry.catalog_address, str(entry.name)) for entry in group if entry.catalog)
+    siblings = frozenset((member.catalog_address, str(member.name)) for member in group if member.catalog)
     return replace(options, given=options.given | shared.keys(), siblings=siblings, **shared)

@@ -13,7 +13,7 @@ from bridge.config.outputs import combine
 from bridge.errors import UsageError, did_you_mean
 from bridge.storage.location import Location, locate
 
-_SECTIONS = ("defaults", "tables", "discover")
+_HEADINGS = ("defaults", "tables", "discover")
 
 
 def read_config(path: str | os.PathLike[str], overrides: Mapping[str, Any], *, may_be_empty: bool = False) -> Config:
@@ -39,14 +39,14 @@ def read_config(path: str | os.PathLike[str], overrides: Mapping[str, Any], *, m
 
 def _parse(document: dict[str, Any], base: str, overrides: Mapping[str, Any]) -> Config:
     for key in document:
-        if key not in _SECTIONS:
-            remedy = "Put it under [defaults]." if key in OPTIONS else did_you_mean(key, _SECTIONS)
+        if key not in _HEADINGS:
+            remedy = "Put it under [defaults]." if key in OPTIONS else did_you_mean(key, _HEADINGS)
             raise UsageError(f"Unknown key {key!r}.", remedy)
     raw_defaults = document.get("defaults", {})
     if not isinstance(raw_defaults, dict):
         raise UsageError("defaults must be one table.", "Write [defaults], with single brackets.")
     # `discover = "PREFIX"` is a key of [defaults] to TOML, if it is typed below that heading.
-    prefixes = [*_entries(document.get("discover", [])), *_entries(raw_defaults.pop("discover", []))]
+    prefixes = [*_sections(document.get("discover", [])), *_sections(raw_defaults.pop("discover", []))]
     with _prefix_errors("[defaults]"):
         defaults = _values(raw_defaults, base)
     flags = {key: value for key, value in overrides.items() if value is not None}
@@ -54,27 +54,27 @@ def _parse(document: dict[str, Any], base: str, overrides: Mapping[str, Any]) ->
         flags["output"] = locate(flags["output"])  # A flag's path starts at the current folder, not the file's.
 
     discoveries = []
-    for number, entry in enumerate(prefixes, 1):
-        with _prefix_errors(_title("discover", number, entry)):
-            given = _merge(_merge(defaults, _values(_checked(entry, "exclude"), base)), flags)
-            discoveries.append(_discovery(entry, given, base))
+    for number, section in enumerate(prefixes, 1):
+        with _prefix_errors(_title("discover", number, section)):
+            given = _merge(_merge(defaults, _values(_checked(section, "exclude"), base)), flags)
+            discoveries.append(_discovery(section, given, base))
     tables = []
-    for number, entry in enumerate(_entries(document.get("tables", [])), 1):
-        with _prefix_errors(_title("tables", number, entry)):
-            own = _values(_checked(entry), base)
-            tables.append(_table(locate(entry["location"], base), own, flags, defaults, discoveries))
+    for number, section in enumerate(_sections(document.get("tables", [])), 1):
+        with _prefix_errors(_title("tables", number, section)):
+            own = _values(_checked(section), base)
+            tables.append(_table(locate(section["location"], base), own, flags, defaults, discoveries))
     config = Config(tables=tuple(tables), discoveries=tuple(discoveries), defaults=_merge(defaults, flags))
     combine(config.tables)  # This raises if the tables collide.
     return config
 
 
-def _discovery(entry: Mapping[str, Any], given: Mapping[str, Any], base: str) -> Discovery:
-    globs = entry.get("exclude", [])
+def _discovery(section: Mapping[str, Any], given: Mapping[str, Any], base: str) -> Discovery:
+    globs = section.get("exclude", [])
     globs = [globs] if isinstance(globs, str) else globs
     if not isinstance(globs, list) or not all(isinstance(glob, str) for glob in globs):
         raise UsageError("exclude must be a list of globs.", 'Write it like exclude = ["tmp/*", "*_backup"].')
     exclude = tuple(glob.strip().removeprefix("./").strip("/") for glob in globs)
-    discovery = Discovery(prefix=locate(entry["location"], base), given=given, exclude=exclude)
+    discovery = Discovery(prefix=locate(section["location"], base), given=given, exclude=exclude)
     discovery.options_for("database/table")  # This raises now if the section's options are wrong.
     for key in TEMPLATED:
         if key in given and "{table}" not in str(given[key]):
@@ -100,9 +100,9 @@ def _table(
     return parse_options(table, _merge(_merge(defaults, own), flags), configured=True)
 
 
-def _values(entry: Mapping[str, Any], base: str) -> dict[str, Any]:
+def _values(section: Mapping[str, Any], base: str) -> dict[str, Any]:
     """Return a section's options, checked, with its paths made absolute."""
-    values = dict(entry)
+    values = dict(section)
     parse_values(values)
     if "output" in values:
         values["output"] = locate(values["output"], base)
@@ -118,29 +118,29 @@ def _merge(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]
     return values
 
 
-def _entries(raw: Any) -> list[Any]:
+def _sections(raw: Any) -> list[Any]:
     """Return the sections under one heading as a list. A bare string is short for a section with just that location."""
     items = raw if isinstance(raw, list) else [raw]
     return [{"location": item} if isinstance(item, str) else item for item in items]
 
 
-def _checked(entry: Any, *more_keys: str) -> dict[str, Any]:
+def _checked(section: Any, *more_keys: str) -> dict[str, Any]:
     """Return a section's table options. Raise if it has an unknown key, or no location."""
     known = ["location", *more_keys, *OPTIONS]
-    entry = entry if isinstance(entry, dict) else {}
-    for key in entry:
+    section = section if isinstance(section, dict) else {}
+    for key in section:
         if key not in known:
             raise UsageError(f"Unknown key {key!r}.", did_you_mean(key, known))
-    if not isinstance(entry.get("location"), str):
+    if not isinstance(section.get("location"), str):
         raise UsageError("It has no location.", 'Add location = "PATH OR URL".')
-    return {key: value for key, value in entry.items() if key in OPTIONS}
+    return {key: value for key, value in section.items() if key in OPTIONS}
 
 
-def _title(section: str, number: int, entry: Any) -> str:
+def _title(heading: str, number: int, section: Any) -> str:
     """Return a section's title for messages, with its location unless that may hold a password."""
-    location = entry.get("location") if isinstance(entry, dict) else None
+    location = section.get("location") if isinstance(section, dict) else None
     is_safe = isinstance(location, str) and not {"@", "?"} & set(location)
-    return f"entry {number} of [[{section}]]" + (f" ({location})" if is_safe else "")
+    return f"entry {number} of [[{heading}]]" + (f" ({location})" if is_safe else "")
 
 
 @contextmanager

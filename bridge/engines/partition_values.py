@@ -31,7 +31,7 @@ def spell_value(delta_type: object, value: str) -> str | None:
     if delta_type == "date":
         return value if _is_day(value) else None
     if delta_type in ("timestamp", "timestamp_ntz"):
-        return _spell_timestamp(unquote(value))  # Some releases of deltalake percent-encoded timestamps.
+        return _canonical_timestamp(unquote(value))  # Some releases of deltalake percent-encoded timestamps.
     if isinstance(delta_type, str) and delta_type.startswith("decimal("):
         return value if _is_decimal(value, delta_type) else None
     return value
@@ -80,7 +80,7 @@ def _is_day(text: str) -> bool:
     return True
 
 
-def _spell_timestamp(value: str) -> str | None:
+def _canonical_timestamp(value: str) -> str | None:
     """Return a timestamp in UTC like `2021-01-01 01:01:01`, or None if invalid. Engines take no `T` and no zone."""
     parts = re.fullmatch(_TIMESTAMP, value)
     if not parts or not _is_day(parts["day"]):

@@ -43,10 +43,10 @@ class PartitionFolders:
         """Return the folder that a data file's path suggests, if any. Only its `partition_values` can be trusted."""
         directory = path.rpartition("/")[0]
         if directory not in self._suggested:
-            self._suggested[directory] = self._spelt_by(directory)
+            self._suggested[directory] = self._parse_directory(directory)
         return self._suggested[directory]
 
-    def _spelt_by(self, directory: str) -> str | None:
+    def _parse_directory(self, directory: str) -> str | None:
         values: dict[str, str | None] = {}
         for name in directory.split("/"):
             column, equals, value = name.partition("=")
@@ -57,7 +57,7 @@ class PartitionFolders:
         except Refused:
             return None
 
-    def _spell(self, field: Field, value: str | None) -> str:
+    def _folder_value(self, field: Field, value: str | None) -> str:
         if not value:
             return NULL
         if value in (NULL, "\\N"):
@@ -77,7 +77,7 @@ class PartitionFolders:
 
     def _name(self, values: tuple[str | None, ...]) -> str:
         names = [
-            f"{_escape(field.name)}={_escape(self._spell(field, value))}"
+            f"{_escape(field.name)}={_escape(self._folder_value(field, value))}"
             for field, value in zip(self._fields, values, strict=True)
         ]
         folder = "/".join(names)

@@ -21,16 +21,16 @@ def outputs_in(event: str | Mapping[str, Any], config: Config) -> dict[Target, l
         remedy = "Give the queue a dead-letter queue to collect such ones."
         raise BridgeError("A message is no S3 event.", remedy, code="bad_event") from None
     outputs: dict[Target, list[Options]] = {}
-    for bucket, spellings in objects:
-        for key in spellings:
+    for bucket, keys in objects:
+        for key in keys:
             commit = parse_commit_location(Location(scheme="s3", host=bucket, path=f"/{key}"))
-            entries = config.options_for(commit[0]) if commit else []
-            if not (commit and entries):
+            table_configs = config.options_for(commit[0]) if commit else []
+            if not (commit and table_configs):
                 continue
             table, version = commit
-            if len(spellings) == 1 or DeltaLog.open(table, entries[0].storage_options).has_commit(version):
-                _check_name_is_free(entries[0], config)
-                outputs |= group_by_target(combine(entries))
+            if len(keys) == 1 or DeltaLog.open(table, table_configs[0].storage_options).has_commit(version):
+                _check_name_is_free(table_configs[0], config)
+                outputs |= group_by_target(combine(table_configs))
     return outputs
 
 

@@ -28,9 +28,9 @@ class FollowedTable:
     Only one thread works on it at a time. It keeps nothing that grows with the table.
     """
 
-    def __init__(self, entries: Sequence[Options], interval: float, check_every: float) -> None:
-        self.entries = entries
-        self.options = entries[0]
+    def __init__(self, table_configs: Sequence[Options], interval: float, check_every: float) -> None:
+        self.table_configs = table_configs
+        self.options = table_configs[0]
         self.format = self.options.format
         self._interval = interval
         self._check_every = check_every
@@ -39,13 +39,13 @@ class FollowedTable:
         # The first check comes at a random time, so that a thousand tables are not all checked in the same second.
         self._next_check = time.monotonic() + check_every * random.uniform(0.5, 1)
         self._due = 0.0
-        self._looked_back = -math.inf
+        self._last_recreation_check = -math.inf
         self._sync_requests: deque[Callable[[bool], None]] = deque()
         self.last: Attempt | None = None
         self.latest: int | None = None
         self.behind_since: float | None = None
         self.last_success: float | None = None
-        self.housekeeping = Housekeeping(entries)
+        self.housekeeping = Housekeeping(table_configs)
         self.failures = 0
         self.took = 0.0
         """The last poll took this many seconds."""
@@ -83,7 +83,7 @@ class FollowedTable:
         """Ask for a poll, from any thread. `then` learns whether the first poll that starts after now succeeds."""
         self._sync_requests.append(then)
 
-    def let_go(self) -> None:
+    def abandon(self) -> None:
         """Fail the waiting requests, since this table will not be polled again."""
         with suppress(IndexError):
             while True:
@@ -96,7 +96,7 @@ class FollowedTable:
         sync_requests = [self._sync_requests.popleft() for _ in range(len(self._sync_requests))]
         check_is_due = started >= self._next_check
         try:
-            if self._has_news(was_told=bool(sync_requests or self._retries)) or check_is_due or self._retries:
+            if self._has_changed(was_requested=bool(sync_requests or self._retries)) or check_is_due or self._retries:
                 self.last = self._sync(full=check_is_due)
         except Exception as error:
             self.last = Attempt.failure(self.options.table, error)
@@ -114,13 +114,13 @@ class FollowedTable:
 
         if self.last is None or self.last is previous:
             return None
-        is_news = self.last.outcome == "updated" or _condition(self.last) != _condition(previous)
-        return self.last if is_news else None
+        is_worth_reporting = self.last.outcome == "updated" or _condition(self.last) != _condition(previous)
+        return self.last if is_worth_reporting else None
 
     def _sync(self, *, full: bool) -> Attempt:
         """Sync every table config, and then raise the first failure, if there was one."""
         failures: list[Attempt] = []
-        synced = try_each(partial(sync, full=full), self.entries, failures.append)
+        synced = try_each(partial(sync, full=full), self.table_configs, failures.append)
         results: list[Result] = []
         for result, published in synced:
             if not results:  # A commit may land between two syncs. The first has not seen it, so it must count as new.
@@ -140,13 +140,13 @@ class FollowedTable:
         logger.debug("Trying %s again in %.1f s", self.options.table, pause)
         self._due = time.monotonic() + pause
 
-    def _has_news(self, *, was_told: bool) -> bool:
+    def _has_changed(self, *, was_requested: bool) -> bool:
         """Tell whether the log has changed. The listing includes the published commit, to reveal a recreated table."""
         if self._position:
             if self.options.pinned:
                 return False
             log = DeltaLog.open(self.options.table, self.options.storage_options)
-            if not (log.store.lists_cheaply or was_told or self._is_worth_a_listing(log, self._position)):
+            if not (log.store.lists_cheaply or was_requested or self._is_worth_a_listing(log, self._position)):
                 return False
             listing = log.listing(self._position.version)
             self.latest = max(listing.latest, self._position.version)
@@ -159,9 +159,9 @@ class FollowedTable:
         """Probe for the next commit, and now and then for the published commit. A HEAD costs a twelfth of a LIST."""
         if log.has_commit(position.version + 1):
             return True
-        if time.monotonic() + self._interval < self._looked_back + NOTICE_RECREATION_WITHIN:
+        if time.monotonic() + self._interval < self._last_recreation_check + NOTICE_RECREATION_WITHIN:
             return False
-        self._looked_back = time.monotonic()
+        self._last_recreation_check = time.monotonic()
         return not log.seems_to_hold(position)
 
 

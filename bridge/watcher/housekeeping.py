@@ -19,9 +19,9 @@ _LONGEST_PAUSE = 3600.0
 class Housekeeping:
     """This class counts a table's copies, and runs `gc` by the wall clock if `retain` is given or remembered."""
 
-    def __init__(self, entries: Sequence[Options]) -> None:
-        self._entries = entries
-        self._retain = entries[0].retain
+    def __init__(self, table_configs: Sequence[Options]) -> None:
+        self._table_configs = table_configs
+        self._retain = table_configs[0].retain
         self._last_run = self._last_update = 0.0
         self._due = 0.0
         self._has_copies = False
@@ -52,12 +52,12 @@ class Housekeeping:
         assert self._retain is not None
         self._last_run = now = time.time()
         self._due = now + _LONGEST_PAUSE / 60  # If this run fails, retry then.
-        options = replace(self._entries[0], retain=self._retain)
+        options = replace(self._table_configs[0], retain=self._retain)
         garbage, _ = collect_garbage(options)
         deleted = len(garbage.files) + len(garbage.other_files)
-        if len(self._entries) > 1:  # The other names must leave the snapshots that have just expired.
-            for entry in self._entries[1:]:
-                sync(entry)
+        if len(self._table_configs) > 1:  # The other names must leave the snapshots that have just expired.
+            for other in self._table_configs[1:]:
+                sync(other)
             garbage, _ = collect_garbage(options)
             deleted += len(garbage.files)
         later = [since + self._retain for since in (*garbage.waiting.values(), self._last_update)]
@@ -69,5 +69,5 @@ class Housekeeping:
         return deleted
 
     def _count(self) -> None:
-        publication, _, state = open_publication(self._entries[0])
+        publication, _, state = open_publication(self._table_configs[0])
         self.copies = count_copies(publication, state.published)

@@ -49,7 +49,7 @@ class _Collector:
         for labels in _distinct(orphans):
             add(labels, "orphan", {"up": 0})
         for table in self._watched.tables.values():
-            for labels in _distinct([_labels(options, table.format) for options in table.entries]):
+            for labels in _distinct([_labels(options, table.format) for options in table.table_configs]):
                 failures.add_sample("delta_bridge_failures_total", labels, table.failures)
                 if labels not in orphans:
                     add(labels, table.state, _readings(table))

@@ -32,7 +32,7 @@ class QueueReader:
         with aws_errors(BridgeError, f"read the queue {url}"):
             reply = self._client.get_queue_attributes(QueueUrl=self._url, AttributeNames=["VisibilityTimeout"])
         self._visibility = max(int(reply["Attributes"]["VisibilityTimeout"]), 1)
-        self._in_hand: dict[str, float] = {}
+        self._pending: dict[str, float] = {}
         """This holds the time when each pending message was last hidden, by its receipt."""
 
     @property
@@ -47,7 +47,7 @@ class QueueReader:
         """Keep the pending messages hidden, or a long sync would send its own message to the dead-letter queue."""
         while not self._watcher.stopping:
             time.sleep(min(self._visibility / 6, 1))
-            for receipt, hidden_at in self._in_hand.copy().items():
+            for receipt, hidden_at in self._pending.copy().items():
                 if time.monotonic() < hidden_at + self._visibility / 3:
                     continue
                 try:
@@ -56,11 +56,11 @@ class QueueReader:
                             QueueUrl=self._url, ReceiptHandle=receipt, VisibilityTimeout=self._visibility
                         )
                 except BridgeError as error:
-                    if self._in_hand.pop(receipt, None):
+                    if self._pending.pop(receipt, None):
                         self._complain(error)
                 with self._mutex:
-                    if receipt in self._in_hand:
-                        self._in_hand[receipt] = time.monotonic()
+                    if receipt in self._pending:
+                        self._pending[receipt] = time.monotonic()
 
     def _read(self) -> None:
         while not self._watcher.stopping:
@@ -82,21 +82,21 @@ class QueueReader:
         receipt = message["ReceiptHandle"]
         outcomes = []
 
-        def visited(succeeded: bool) -> None:
+        def on_polled(succeeded: bool) -> None:
             with self._mutex:
                 outcomes.append(succeeded)
                 if len(outcomes) < len(outputs):
                     return
-                self._in_hand.pop(receipt, None)
+                self._pending.pop(receipt, None)
             if all(outcomes):
                 self._delete(message)
 
         if not outputs:
             self._delete(message)
             return
-        self._in_hand[receipt] = time.monotonic()
-        for entries in outputs.values():
-            self._watcher.request_sync(entries, visited)
+        self._pending[receipt] = time.monotonic()
+        for table_configs in outputs.values():
+            self._watcher.request_sync(table_configs, on_polled)
 
     def _delete(self, message: Any) -> None:
         try:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from bridge.commands.orphans import Orphan, survey_catalogs
+from bridge.commands.orphans import Orphan, take_inventory
 from bridge.commands.result import Attempt
 from bridge.commands.unregister import prune_orphan
 from bridge.config.lake import Config, Lake
@@ -44,16 +44,16 @@ class WatchedTables:
         self._prune = prune
         self._mutex = threading.Lock()
         self._reported: set[tuple[str, str]] = set()
-        self._surveyed: tuple[object, float] = None, -math.inf
-        self._survey_troubles: list[Failure] = []
+        self._last_inventory: tuple[object, float] = None, -math.inf
+        self._orphan_failures: list[Failure] = []
         self._follow(config.tables)
 
-    def table_for(self, entries: Sequence[Options]) -> FollowedTable:
+    def table_for(self, table_configs: Sequence[Options]) -> FollowedTable:
         """Return an output's followed table, from any thread. Add it if an event names it before a search finds it."""
         with self._mutex:
-            target = entries[0].target
+            target = table_configs[0].target
             if target not in self.tables:
-                self.tables = {**self.tables, target: self._new_table(entries)}
+                self.tables = {**self.tables, target: self._new_table(table_configs)}
             return self.tables[target]
 
     def reload(self, load: Callable[[], Config]) -> None:
@@ -72,13 +72,13 @@ class WatchedTables:
     def refresh(self) -> None:
         """Search for tables and orphans. Report each failure once, for as long as it lasts."""
         try:
-            troubles = self._refresh()
+            failures = self._refresh()
         except Exception as error:
-            troubles = [("discover", as_bridge_error(error))]
-        lasting = {(str(place), str(error)): error for place, error in troubles}
-        for key, trouble in lasting.items():
+            failures = [("discover", as_bridge_error(error))]
+        lasting = {(str(place), str(error)): error for place, error in failures}
+        for key, failure in lasting.items():
             if key not in self._reported:
-                self._report(Attempt.failure(key[0], trouble))
+                self._report(Attempt.failure(key[0], failure))
         self._reported = set(lasting)
 
     def _refresh(self) -> list[Failure]:
@@ -91,15 +91,15 @@ class WatchedTables:
         tables = [options for options in lake.tables if options.table not in newcomers]
 
         self._follow([*tables, *self._missing(tables)])  # A missing table stays in the metrics until we know why.
-        self._look_for_orphans(replace(lake, tables=tables))
-        if not (lake.failures or self._survey_troubles):
+        self._update_orphans(replace(lake, tables=tables))
+        if not (lake.failures or self._orphan_failures):
             self._follow(tables)
-        troubles: list[Failure] = [*lake.failures, *lake.empty_prefixes, *self._survey_troubles]
-        troubles += [("discover", error) for _, error in collisions]
+        failures: list[Failure] = [*lake.failures, *lake.empty_prefixes, *self._orphan_failures]
+        failures += [("discover", error) for _, error in collisions]
         for orphan in self.orphans:
             cause = f"{orphan.options.name} is an orphan: {orphan.cause}."
-            troubles.append((orphan.options.table, BridgeError(cause, "`prune` drops it.", code="orphan")))
-        return troubles
+            failures.append((orphan.options.table, BridgeError(cause, "`prune` drops it.", code="orphan")))
+        return failures
 
     def _missing(self, tables: Sequence[Options]) -> list[Options]:
         """Return the table configs of the followed tables that were not found, but that the config still covers."""
@@ -108,29 +108,33 @@ class WatchedTables:
         absent = {table.options.table for table in self.tables.values()} - present
         return [options for table in absent for options in self.config.options_for(table) if options.name not in names]
 
-    def _look_for_orphans(self, lake: Lake) -> None:
+    def _update_orphans(self, lake: Lake) -> None:
         """Update the orphans when tables come, go, fail or recover, and now and then. Listing a catalog is costly."""
         conditions = {target: table.last and bool(table.last.error) for target, table in self.tables.items()}
         signature = (self.config, lake.tables, conditions)
         now = time.monotonic()
-        last_signature, last_time = self._surveyed
+        last_signature, last_time = self._last_inventory
         if signature == last_signature and now < last_time + self._check_every and not self.orphans:
             return
-        survey = survey_catalogs(self.config, lake)
-        self._survey_troubles = list(survey.failures)
+        inventory = take_inventory(self.config, lake)
+        self._orphan_failures = list(inventory.failures)
         orphans = []
-        for orphan in survey.orphans:
+        for orphan in inventory.orphans:
             if not (self._prune and self._drop(orphan)):
                 orphans.append(orphan)
-        unknown = [old for old in self.orphans if old.options.catalog_address not in survey.entries and survey.failures]
+        unknown = [
+            old
+            for old in self.orphans
+            if old.options.catalog_address not in inventory.catalog_tables and inventory.failures
+        ]
         self.orphans = [*orphans, *unknown]
-        self._surveyed = (None if survey.failures else signature, now)
+        self._last_inventory = (None if inventory.failures else signature, now)
 
     def _drop(self, orphan: Orphan) -> bool:
         try:
             changes = prune_orphan(orphan).changes
         except BridgeError as error:
-            self._survey_troubles.append((orphan.options.table, error))
+            self._orphan_failures.append((orphan.options.table, error))
             return False
         note = "; ".join(changes) or f"{orphan.options.name} is gone"
         self._report(Attempt(table=str(orphan.options.table), note=note))
@@ -139,10 +143,10 @@ class WatchedTables:
     def _follow(self, tables: Iterable[Options]) -> None:
         with self._mutex:
             followed = {}
-            for target, entries in group_by_target(combine(list(tables))).items():
+            for target, group in group_by_target(combine(list(tables))).items():
                 old = self.tables.get(target)
-                followed[target] = old if old and list(old.entries) == entries else self._new_table(entries)
+                followed[target] = old if old and list(old.table_configs) == group else self._new_table(group)
             before = self.tables
             self.tables = followed
         for table in set(before.values()) - set(followed.values()):
-            table.let_go()
+            table.abandon()

@@ -17,12 +17,12 @@ from bridge.errors import UsageError
 from bridge.watcher.followed_table import FollowedTable
 from bridge.watcher.watched_tables import WatchedTables
 
-_QUICK_VISITS = 16
+_QUICK_POLLS = 16
 """So many quick polls may run at once."""
 _SLOW = 0.25
 """A poll that takes more seconds than this, or did so last time, is not counted as quick, so it holds up no other."""
-_SLOW_VISITS = 128
-_ALL_VISITS = 256
+_SLOW_POLLS = 128
+_ALL_POLLS = 256
 _TICK = 0.2
 _LONGEST_WAIT_FOR_A_SEARCH = 5.0
 
@@ -70,7 +70,7 @@ class Watcher:
             while not (self.stopping or (self._stop and self._stop.is_set())):
                 self.last_tick = time.monotonic()
                 pause = _TICK if self._waiting else self._queue_due_tables(self.last_tick)
-                self._start_quick_visits(self.last_tick)
+                self._start_quick_polls(self.last_tick)
                 with suppress(queue.Empty):
                     self._collect(timeout=max(pause, 0.01))
         finally:
@@ -84,9 +84,9 @@ class Watcher:
         """Ask for the config to be loaded again, from any thread or from a signal handler."""
         self._reloads.put(load)
 
-    def request_sync(self, entries: Sequence[Options], then: Callable[[bool], None]) -> None:
+    def request_sync(self, table_configs: Sequence[Options], then: Callable[[bool], None]) -> None:
         """Ask for an output to be polled now, from any thread. `then` learns whether that succeeds."""
-        self.watched.table_for(entries).request_sync(then)
+        self.watched.table_for(table_configs).request_sync(then)
         self._finished.put(None)
 
     def _queue_due_tables(self, now: float) -> float:
@@ -97,13 +97,13 @@ class Watcher:
                 return min(due - now, _TICK)
             if table.took <= _SLOW:
                 self._waiting.append(table)
-            elif len(self._busy) < _SLOW_VISITS:
+            elif len(self._busy) < _SLOW_POLLS:
                 self._start(table, quick_until=now)
         return _TICK
 
-    def _start_quick_visits(self, now: float) -> None:
+    def _start_quick_polls(self, now: float) -> None:
         quick = sum(until > now for until in self._busy.values())
-        while self._waiting and quick < _QUICK_VISITS and len(self._busy) < _ALL_VISITS:
+        while self._waiting and quick < _QUICK_POLLS and len(self._busy) < _ALL_POLLS:
             table = self._waiting.popleft()
             if self.watched.tables.get(table.options.target) is table:  # A new config may have dropped the table.
                 self._start(table, quick_until=now + _SLOW)
@@ -111,18 +111,18 @@ class Watcher:
 
     def _start(self, table: FollowedTable, quick_until: float) -> None:
         self._busy[table] = quick_until
-        threading.Thread(target=self._visit, args=[table]).start()
+        threading.Thread(target=self._poll, args=[table]).start()
 
     def _collect(self, timeout: float | None) -> None:
         finished = self._finished.get(timeout=timeout)
         if finished:
             del self._busy[finished]
 
-    def _visit(self, table: FollowedTable) -> None:
+    def _poll(self, table: FollowedTable) -> None:
         try:
             for work in (table.visit, table.run_gc_if_due):
-                if news := work():
-                    self._report(news)
+                if attempt := work():
+                    self._report(attempt)
         finally:
             self._finished.put(table)
 

@@ -46,44 +46,46 @@ class MetastoreCatalog:
         return _recorded(existing.spec) if existing else None
 
     def list_tables(self) -> dict[Name, CatalogTable]:
-        entries = {name: entry for name, spec in self._metastore.list_tables().items() if (entry := _recorded(spec))}
-        for name, entry in list(entries.items()):
+        tables = {name: table for name, spec in self._metastore.list_tables().items() if (table := _recorded(spec))}
+        for name, table in list(tables.items()):
             for behind in map(name.suffixed, (PHYSICAL, *SLOTS)):
-                if behind in entries and entries[behind].output == entry.output:
-                    del entries[behind]
-        return entries
+                if behind in tables and tables[behind].output == table.output:
+                    del tables[behind]
+        return tables
 
     def mark_stale(self, name: Name, ownership: Ownership, cause: str) -> None:
         existing = self._metastore.get(name)
         if existing and ownership.owns(existing.spec.parameters.get(OUTPUT)):
-            marked = with_parameters(existing.spec, {STALE: cause[:_LONGEST_CAUSE]})
-            if marked != existing.spec:
-                self._metastore.update(name, marked, existing)
+            with_cause = with_parameters(existing.spec, {STALE: cause[:_LONGEST_CAUSE]})
+            if with_cause != existing.spec:
+                self._metastore.update(name, with_cause, existing)
 
-    def plan(self, entry: TableDefinition, ownership: Ownership, options: Options) -> list[Step]:
+    def plan(self, definition: TableDefinition, ownership: Ownership, options: Options) -> list[Step]:
         reconciler = Reconciler(self._metastore, ownership, adopt=options.adopt)
-        if isinstance(entry, IcebergDefinition):
-            return self._plan_iceberg(reconciler, entry)
-        relation = entry.relation
-        if (entry.atomic or relation.view) and not all(ENGINES[name].reads_presto_views for name in relation.engines):
+        if isinstance(definition, IcebergDefinition):
+            return self._plan_iceberg(reconciler, definition)
+        relation = definition.relation
+        has_view = definition.atomic or relation.view
+        if has_view and not all(ENGINES[name].reads_presto_views for name in relation.engines):
             raise Refused(
                 "Redshift Spectrum cannot read the view that --view and --atomic put in the catalog.",
                 "Use --rewrite, or create Redshift's own view with `ddl --engine redshift --view`.",
                 code="unsupported_view",
             )
-        if entry.atomic:
-            return Switch(reconciler, entry, options).plan()
+        if definition.atomic:
+            return Switch(reconciler, definition, options).plan()
 
         existing = reconciler.find(relation.name)
         if relation.view:
-            steps = reconciler.plan_table(relation.table, relation, entry.baseline, reconciler.find(relation.table))
+            behind = reconciler.find(relation.table)
+            steps = reconciler.plan_table(relation.table, relation, definition.baseline, behind)
             view = view_spec(relation, ownership, relation.table, options.view_catalog)
             steps += reconciler.plan_definition(relation.name, view, existing)
         else:
-            steps = reconciler.plan_table(relation.name, relation, entry.baseline, existing)
+            steps = reconciler.plan_table(relation.name, relation, definition.baseline, existing)
         if existing and existing.spec.view_text:
             is_the_same_view = relation.view and SLOT not in existing.spec.parameters
-            if entry.baseline is None or not is_the_same_view:
+            if definition.baseline is None or not is_the_same_view:
                 steps += reconciler.plan_leftovers(relation.name, keep=[relation.table])
         return steps
 
@@ -110,10 +112,10 @@ class MetastoreCatalog:
     def close(self) -> None:
         self._metastore.close()
 
-    def _plan_iceberg(self, reconciler: Reconciler, entry: IcebergDefinition) -> list[Step]:
-        name = entry.relation.name
+    def _plan_iceberg(self, reconciler: Reconciler, definition: IcebergDefinition) -> list[Step]:
+        name = definition.relation.name
         existing = self._metastore.get(name)
-        steps = Pointer(reconciler, entry).plan(existing)
+        steps = Pointer(reconciler, definition).plan(existing)
         if existing and existing.spec.view_text:
             steps += reconciler.plan_leftovers(name, keep=[])
         return steps

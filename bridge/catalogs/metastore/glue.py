@@ -148,7 +148,7 @@ class Glue:
         self, name: Name, operation: str, field: str, items: Mapping[PartitionKey, Any], size: int, tolerated: str
     ) -> list[PartitionKey]:
         """Send the items in batches, with retries. Return the partitions that had the `tolerated` error."""
-        passed_over: list[PartitionKey] = []
+        tolerated_keys: list[PartitionKey] = []
 
         def send(pending: list[PartitionKey]) -> None:
             for attempt in range(_ATTEMPTS):
@@ -157,7 +157,7 @@ class Glue:
                     tuple(error.get("PartitionValues") or error["PartitionValueList"]): error["ErrorDetail"]
                     for error in self._call(operation, **arguments).get("Errors", ())
                 }
-                passed_over.extend(values for values, detail in errors.items() if detail["ErrorCode"] == tolerated)
+                tolerated_keys.extend(values for values, detail in errors.items() if detail["ErrorCode"] == tolerated)
                 errors = {values: detail for values, detail in errors.items() if detail["ErrorCode"] != tolerated}
                 if not errors:
                     return
@@ -177,7 +177,7 @@ class Glue:
 
         keys = list(items)
         each(send, [keys[start : start + size] for start in range(0, len(keys), size)], _WORKERS)
-        return passed_over
+        return tolerated_keys
 
     def _input(self, name: Name, spec: TableSpec, raw: Mapping[str, Any]) -> dict[str, Any]:
         """Return Glue's TableInput for a spec, keeping whatever else Glue's own record `raw` holds."""

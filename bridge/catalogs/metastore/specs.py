@@ -47,7 +47,7 @@ def table_spec(relation: Relation, ownership: Ownership) -> TableSpec:
     def specs(columns: Iterable[Column]) -> tuple[ColumnSpec, ...]:
         return tuple(_column(column.stored, column, relation) for column in columns)
 
-    parameters = {"EXTERNAL": "TRUE", **_marks(ownership)}
+    parameters = {"EXTERNAL": "TRUE", **_ownership_parameters(ownership)}
     spec = TableSpec(
         columns=specs(relation.columns.data),
         partition_columns=specs(relation.columns.partition),
@@ -73,7 +73,7 @@ def iceberg_spec(relation: IcebergRelation, ownership: Ownership) -> TableSpec:
         columns=tuple(columns),
         location=relation.location,
         data_locations=data_locations(relation.data_url, ownership),
-        parameters=parameters | _marks(ownership),
+        parameters=parameters | _ownership_parameters(ownership),
     )
     return _with_copied_comments(spec, relation.comment)
 
@@ -101,7 +101,7 @@ def view_spec(relation: Relation, ownership: Ownership, behind: Name, view_catal
     spec = TableSpec(
         columns=tuple(_column(column.name, column, relation) for column in columns),
         view_text=encode_view(definition),
-        parameters={"presto_view": "true", "comment": "Presto View", **_marks(ownership)},
+        parameters={"presto_view": "true", "comment": "Presto View", **_ownership_parameters(ownership)},
     )
     return _with_copied_comments(spec, relation.comment)
 
@@ -159,12 +159,12 @@ def merged(wanted: TableSpec, existing: TableSpec) -> TableSpec:
 
 
 def with_statistics(
-    parameters: Mapping[str, str], volumes: Iterable[tuple[int, int | None, int]] | None
+    parameters: Mapping[str, str], statistics: Iterable[tuple[int, int | None, int]] | None
 ) -> dict[str, str]:
     """Return the parameters with the totals of these files, rows and bytes in place of earlier totals, if given."""
-    if volumes is None:
+    if statistics is None:
         return dict(parameters)
-    files, rows, sizes = zip((0, 0, 0), *volumes, strict=True)
+    files, rows, sizes = zip((0, 0, 0), *statistics, strict=True)
     figures = {"numFiles": sum(files), "totalSize": sum(sizes)}
     if None not in rows:
         figures["numRows"] = sum(rows)
@@ -229,10 +229,10 @@ def _with_copied_comments(spec: TableSpec, table_comment: str) -> TableSpec:
     return _with_comments(with_parameters(spec, record), comments)
 
 
-def _marks(ownership: Ownership) -> dict[str, str]:
-    marks = {OUTPUT: ownership.output, TABLE_ID: ownership.table_id, VERSION: str(ownership.version)}
-    marks |= {TABLE: ownership.table, COMMITTED_AT: ownership.committed_at}
-    return marks | {PINNED: "true"} if ownership.pinned else marks
+def _ownership_parameters(ownership: Ownership) -> dict[str, str]:
+    parameters = {OUTPUT: ownership.output, TABLE_ID: ownership.table_id, VERSION: str(ownership.version)}
+    parameters |= {TABLE: ownership.table, COMMITTED_AT: ownership.committed_at}
+    return parameters | {PINNED: "true"} if ownership.pinned else parameters
 
 
 def _column(name: str, column: Column, relation: Relation) -> ColumnSpec:

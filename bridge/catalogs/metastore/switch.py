@@ -24,10 +24,10 @@ class Switch:
     3. The idle slot is not changed until `grace` after the last switch, since earlier queries may still read it.
     """
 
-    def __init__(self, reconciler: Reconciler, entry: SymlinkDefinition, options: Options) -> None:
+    def __init__(self, reconciler: Reconciler, definition: SymlinkDefinition, options: Options) -> None:
         self._reconciler = reconciler
-        self._relation = entry.relation
-        self._slots = entry.slots
+        self._relation = definition.relation
+        self._slots = definition.slots
         self._options = options
 
     def plan(self) -> list[Step]:

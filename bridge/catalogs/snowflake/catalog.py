@@ -40,15 +40,15 @@ class Snowflake:
         tables = self._show("OBJECTS IN DATABASE") | self._show("EXTERNAL TABLES IN DATABASE")
         stages = self._show("STAGES IN DATABASE")
         behind = {name.suffixed(suffix) for name in tables for suffix in BEHIND_THE_VIEW}
-        return {name: entry for name in tables.keys() - behind if (entry := Objects(name, tables, stages).recorded())}
+        return {name: found for name in tables.keys() - behind if (found := Objects(name, tables, stages).recorded())}
 
     def mark_stale(self, name: Name, ownership: Ownership, cause: str) -> None:
         objects = self._objects(name)
         if ownership.owns(objects.record.get(OWNER)) and objects.record.get("stale") != cause:
             self._session.run(objects.recording(objects.record | {"stale": cause}, objects.format))
 
-    def plan(self, entry: TableDefinition, ownership: Ownership, options: Options) -> list[Step]:
-        objects = self._objects(entry.relation.name)
+    def plan(self, definition: TableDefinition, ownership: Ownership, options: Options) -> list[Step]:
+        objects = self._objects(definition.relation.name)
         steps = []
         objects.check_owner(ownership, adopt=options.adopt)
         if objects.name in objects.kinds and objects.format != options.format:
@@ -63,13 +63,18 @@ class Snowflake:
             "table": ownership.table,
             "committed_at": ownership.committed_at,
         }
-        extras = {"comment": entry.relation.comment, "pinned": ownership.pinned, "templates": bool(options.templates)}
+        extras = {
+            "comment": definition.relation.comment,
+            "pinned": ownership.pinned,
+            "templates": bool(options.templates),
+        }
         record |= {key: value for key, value in extras.items() if value}
-        if isinstance(entry, IcebergDefinition):
-            return steps + self._plan_iceberg(entry.relation, objects, record, options)
-        if entry.atomic:
+        if isinstance(definition, IcebergDefinition):
+            return steps + self._plan_iceberg(definition.relation, objects, record, options)
+        if definition.atomic:
             raise UsageError("--atomic needs Glue or a Hive metastore.", "Pass --no-atomic.")
-        return steps + self._plan_view(entry.relation, objects, record, options, is_full_run=entry.baseline is None)
+        is_full_run = definition.baseline is None
+        return steps + self._plan_view(definition.relation, objects, record, options, is_full_run=is_full_run)
 
     def plan_removal(
         self, name: Name, ownership: Ownership, options: Options, plain: TableDefinition | None

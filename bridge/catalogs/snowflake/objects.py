@@ -37,36 +37,36 @@ class Objects:
         """This gives the kind of each object that exists."""
         self.all_exist = len(self.kinds) == len(kinds)
 
-        is_commented = self.all_exist and self.format == "symlink" and OWNER not in self._mark(name)
+        is_commented = self.all_exist and self.format == "symlink" and OWNER not in self._parse_comment(name)
         self.persons_comment = str(self._rows[name].get("comment") or "") if is_commented else None
         self._holder = name.suffixed("data_stage") if is_commented else name
-        self.record = self._mark(self._holder)
-        self.copied_comments: list[str] = self._mark(name.suffixed("list_stage")).get("copied_comments", [])
+        self.record = self._parse_comment(self._holder)
+        self.copied_comments: list[str] = self._parse_comment(name.suffixed("list_stage")).get("copied_comments", [])
         """`merged_comments` needs these digests. They are not in the record, which a person's comment may replace."""
 
     def check_owner(self, ownership: Ownership, *, adopt: bool) -> None:
         for each in self._rows:
-            owner = self._mark(self._holder if each == self.name else each).get(OWNER)
+            owner = self._parse_comment(self._holder if each == self.name else each).get(OWNER)
             if not ownership.owns(owner) and not (adopt and owner):
                 remedy = "Pass --adopt to take it over." if owner else "Drop it, or choose another name."
                 raise not_ours(each, owner, remedy)
 
     def recorded(self) -> CatalogTable | None:
         stage = self.name.suffixed("data_stage")
-        mark = self.record or self._mark(stage)
-        if OWNER not in mark:
+        facts = self.record or self._parse_comment(stage)
+        if OWNER not in facts:
             return None
         integration = self._rows.get(stage, {}).get("storage_integration")
         options = {"storage_integration": integration} if integration else {}
         return CatalogTable(
-            output=str(mark[OWNER]),
+            output=str(facts[OWNER]),
             format=self.format,
-            version=mark["version"] if isinstance(mark.get("version"), int) else None,
-            options=options | {key: mark[key] for key in ICEBERG_OPTIONS if isinstance(mark.get(key), str)},
-            uses_templates=bool(mark.get("templates")),
-            table=str(mark.get("table", "")),
-            pinned=bool(mark.get("pinned")),
-            metadata_file=str(mark.get("metadata_file", "")),
+            version=facts["version"] if isinstance(facts.get("version"), int) else None,
+            options=options | {key: facts[key] for key in ICEBERG_OPTIONS if isinstance(facts.get(key), str)},
+            uses_templates=bool(facts.get("templates")),
+            table=str(facts.get("table", "")),
+            pinned=bool(facts.get("pinned")),
+            metadata_file=str(facts.get("metadata_file", "")),
         )
 
     def recording(self, record: Mapping[str, Any], format: str) -> str:
@@ -77,10 +77,10 @@ class Objects:
         return f"COMMENT ON {kind} {sql_name(self._holder)} IS {SNOWFLAKE.literal(json.dumps(record))}"
 
     def recording_comments(self, output: str, copied: list[str]) -> str:
-        mark = SNOWFLAKE.literal(json.dumps({OWNER: output, "copied_comments": copied}))
-        return f"COMMENT ON STAGE {sql_name(self.name.suffixed('list_stage'))} IS {mark}"
+        facts = SNOWFLAKE.literal(json.dumps({OWNER: output, "copied_comments": copied}))
+        return f"COMMENT ON STAGE {sql_name(self.name.suffixed('list_stage'))} IS {facts}"
 
-    def _mark(self, name: Name) -> dict[str, Any]:
+    def _parse_comment(self, name: Name) -> dict[str, Any]:
         try:
             return dict(json.loads(self._rows[name]["comment"]))
         except (KeyError, TypeError, ValueError):

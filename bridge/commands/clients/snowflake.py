@@ -14,7 +14,7 @@ from bridge.engines.profiles import SNOWFLAKE
 class SnowflakeClient(QueryClient):
     def __init__(self, connection_name: str) -> None:
         self._session = Session(connection_name.removeprefix("snowflake://"))
-        self._spellings: dict[str, str] = {}
+        self._column_names: dict[str, str] = {}
 
     def query(self, sql: str) -> list[Row]:
         return [list(map(_value, row)) for row in self._session.query(sql, int(TIMEOUT))]
@@ -22,12 +22,12 @@ class SnowflakeClient(QueryClient):
     def table(self, name: Name) -> str:
         """Return a table's name in SQL, and learn its columns' names, whose case Snowflake may have changed."""
         described = self._session.run(f"DESCRIBE TABLE {sql_name(name)}")
-        self._spellings = {row["name"].upper(): row["name"] for row in described}
+        self._column_names = {row["name"].upper(): row["name"] for row in described}
         return sql_name(name)
 
     def column(self, names: Sequence[str], delta_type: str) -> str:
-        spelling = self._spellings.get(names[0].upper(), names[0]).replace('"', '""')
-        value = f't."{spelling}"'
+        column_name = self._column_names.get(names[0].upper(), names[0]).replace('"', '""')
+        value = f't."{column_name}"'
         for name in names[1:]:
             value = f"GET({value}, {SNOWFLAKE.literal(name)})"
         return f"CAST({value} AS {type_name(delta_type, SNOWFLAKE)})" if names[1:] else value

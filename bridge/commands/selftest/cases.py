@@ -66,8 +66,8 @@ def _partitions(title: str, kind: str, filter: str, values: dict[str | None, Any
 
     def write(table: Writer) -> Iterator[None]:
         table.define([field("id", "long"), field("p", kind)], ["p"])
-        for number, spelt in enumerate(values):
-            table.add([[number]], {"p": spelt})
+        for number, text in enumerate(values):
+            table.add([[number]], {"p": text})
         yield
 
     rows = list(enumerate(values.values()))

@@ -101,7 +101,7 @@ class SelfTest:
     def _delete_files(self) -> None:
         """Delete the scratch folder. Its name is new and random, so every file in it is ours."""
         store = open_store(self._options.table, self._options.storage_options)
-        store.delete([entry.key for entry in store.walk(self.database)])
+        store.delete([file.key for file in store.walk(self.database)])
         store.remove_empty_folders(self.database)
 
 

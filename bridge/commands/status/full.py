@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from bridge.commands.context import open_context
-from bridge.commands.status.status import Status, describe_published, judged_by_plan
+from bridge.commands.status.status import Status, describe_published, with_pending_work
 from bridge.commands.sync import make_plan
 from bridge.commands.verify.verification import catalog_problems
 from bridge.config.options import Options
@@ -48,7 +48,7 @@ def full_status(options: Options) -> Status:
         counts = context.format.count_files(plan.published)
         files = counts.by_partition or plan.files_by_partition or {}
         status = replace(status, files=counts.total, partitions=len(files.keys() - {""}))
-        status = judged_by_plan(status, plan, state)
+        status = with_pending_work(status, plan, state)
         warnings += [*_drift(plan, published), *plan.warnings, *_crowding(files), *_other_engines(plan)]
     elif published:
         behind = [registration for registration in published.registrations if registration.behind]

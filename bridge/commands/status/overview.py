@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from bridge.catalogs.catalog import CatalogTable
 from bridge.commands.context import open_context
-from bridge.commands.orphans import Survey
+from bridge.commands.orphans import Inventory
 from bridge.commands.status.full import full_status
-from bridge.commands.status.status import WORST_FIRST, Status, describe_published, judged_by_plan, unfinished
+from bridge.commands.status.status import WORST_FIRST, Status, describe_published, unfinished, with_pending_work
 from bridge.commands.sync import make_plan, why_full
 from bridge.config.lake import Lake
 from bridge.config.options import Options
@@ -23,19 +23,20 @@ from bridge.threads import each
 _TABLES_AT_A_TIME = 32
 
 
-def overview(lake: Lake, survey: Survey, *, full: bool) -> list[Status]:
+def overview(lake: Lake, inventory: Inventory, *, full: bool) -> list[Status]:
     """Return one row for each table, each orphan, and each prefix that failed or is empty, worst first."""
-    orphans = {(orphan.options.catalog_address, orphan.options.name): orphan for orphan in survey.orphans}
+    orphans = {(orphan.options.catalog_address, orphan.options.name): orphan for orphan in inventory.orphans}
     gone = {(key, orphan.options.table) for key, orphan in orphans.items()}
-    tables = [o for o in combine(lake.tables) if ((o.catalog_address, o.name), o.table) not in gone]
+    tables = [one for one in combine(lake.tables) if ((one.catalog_address, one.name), one.table) not in gone]
 
-    def look(options: Options) -> Status:
+    def status_of(options: Options) -> Status:
+        listed = inventory.catalog_tables.get(options.catalog_address)
         try:
-            return full_status(options) if full else quick_status(options, survey.entries.get(options.catalog_address))
+            return full_status(options) if full else quick_status(options, listed)
         except Exception as error:
             return Status.of(options, "failed").with_error(as_bridge_error(error))
 
-    rows = each(look, tables, 1 if full else _TABLES_AT_A_TIME)
+    rows = each(status_of, tables, 1 if full else _TABLES_AT_A_TIME)
     rows += [
         Status.of(orphan.options, "orphan", f"{orphan.cause}. `prune` drops the entry.") for orphan in orphans.values()
     ]
@@ -44,14 +45,14 @@ def overview(lake: Lake, survey: Survey, *, full: bool) -> list[Status]:
     return sorted(rows, key=lambda row: (WORST_FIRST.index(row.state), -(row.lag_seconds or 0), row.name or row.table))
 
 
-def quick_status(options: Options, entries: Mapping[Name, CatalogTable] | None = None) -> Status:
+def quick_status(options: Options, listed: Mapping[Name, CatalogTable] | None = None) -> Status:
     """Return a table's status without a full run. `listed` has our tables in its catalog, if that has been listed."""
     publication, _, state = open_publication(options)
     published = state.published
     listing = publication.log.listing(published.version) if published else None
     if not (published and listing and listing.holds(published.position)):
         listing = publication.log.full_listing()
-    recorded = entries.get(options.name) if entries and options.name else None
+    recorded = listed.get(options.name) if listed and options.name else None
     status = describe_published(publication, published, listing, options.version).with_catalog_table(recorded)
     if state.dirty:
         return unfinished(status, state)
@@ -60,7 +61,7 @@ def quick_status(options: Options, entries: Mapping[Name, CatalogTable] | None =
         return status
     try:
         with open_context(options) as context:
-            if context.catalog and options.name and entries is None:
+            if context.catalog and options.name and listed is None:
                 status = status.with_catalog_table(context.catalog.read_back(options.name))
             plan = make_plan(context, context.state, None, to_report=True)
             context.check_other_names(plan)
@@ -68,7 +69,7 @@ def quick_status(options: Options, entries: Mapping[Name, CatalogTable] | None =
         status = status.with_error(error)
         text = f"A sync would be refused: {status.cause}"
         return status.warned([Notice(code="refused", text=text)] if status.state == "refused" else [])
-    return judged_by_plan(status, plan, context.state)
+    return with_pending_work(status, plan, context.state)
 
 
 def _is_settled(publication: Publication, state: State, recorded: CatalogTable | None) -> bool:

@@ -126,7 +126,7 @@ def describe_published(
     )
 
 
-def judged_by_plan(status: Status, plan: Plan, state: State) -> Status:
+def with_pending_work(status: Status, plan: Plan, state: State) -> Status:
     """Return the status, changed to say why the table is behind if the plan of its next sync has work to do."""
     before = state.published
     behind = [other for other in plan.other_registrations if other.behind and not plan.publication.options.catalog]

@@ -143,10 +143,10 @@ def _partition_key(engine: QueryClient, column: Column) -> str:
 
 def _partition_name(columns: Sequence[Column], values: Sequence[Any]) -> str:
     pairs = zip(columns, values, strict=True)
-    return "/".join(f"{column.name}={_spell(column.type, value)}" for column, value in pairs)
+    return "/".join(f"{column.name}={_canonical(column.type, value)}" for column, value in pairs)
 
 
-def _spell(data_type: DataType, value: Any) -> str:
+def _canonical(data_type: DataType, value: Any) -> str:
     """Return one canonical text for a partition value, whether it comes from the log or from the engine."""
     if value is None:
         return NULL
