@@ -1,7 +1,8 @@
 """This module defines what we ask of a catalog. A new catalog implements `Catalog`, and is listed in `registry.py`."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+import zlib
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -159,3 +160,25 @@ def other_format(name: Name, format: str) -> CatalogError:
 
 def normalize_url(url: str) -> str:
     return re.sub(r"^s3[an]://", "s3://", url)
+
+
+def digests(comments: Mapping[str, str]) -> list[str]:
+    """Return a digest of each comment. A comment's key is its column's name in lower case, or empty for the table."""
+    return sorted(f"{zlib.crc32(f'{name}:{text}'.encode()):08x}" for name, text in comments.items() if text)
+
+
+def merged_comments(
+    wanted: Mapping[str, str], found: Iterable[Mapping[str, str]], copied: Iterable[str]
+) -> dict[str, str]:
+    """Return the `wanted` comments, except that a comment which a person set stays.
+
+    `found` has the comments of each place where the catalog table keeps some. `copied` has the digests of those that we
+    copied from the Delta table, which go on following that table.
+    """
+    ours = set(copied)
+    merged = dict(wanted)
+    for place in found:
+        for name, text in place.items():
+            if text and name in wanted and text != wanted[name] and not ours.issuperset(digests({name: text})):
+                merged[name] = text
+    return merged

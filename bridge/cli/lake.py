@@ -1,15 +1,20 @@
 """Run a command on a full config: on its prefixes and its orphans, as well as its tables."""
 
 from argparse import Namespace
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from bridge.cli import output
 from bridge.cli.commands import for_each_table
-from bridge.cli.output import say
+from bridge.cli.output import count, indented, print_json, say
 from bridge.commands.result import Attempt
 from bridge.config.lake import Config
 from bridge.errors import Failure, as_bridge_error
+
+if TYPE_CHECKING:
+    from bridge.commands.status.status import Status
 
 
 def run_on_lake(config: Config, arguments: Namespace) -> int:
@@ -35,7 +40,6 @@ def run_on_lake(config: Config, arguments: Namespace) -> int:
 
 
 def _status(config: Config, arguments: Namespace) -> int:
-    from bridge.cli import status_output
     from bridge.commands.orphans import take_inventory
     from bridge.commands.status.full import full_status
     from bridge.commands.status.overview import overview
@@ -47,10 +51,10 @@ def _status(config: Config, arguments: Namespace) -> int:
             rows = [full_status(lake.tables[0])]
         except Exception as error:
             return _fail([(lake.tables[0].table, as_bridge_error(error))], arguments, one_of_several=False)
-        status_output.in_depth(rows, arguments.json)
+        _print_in_depth(rows, arguments.json)
     else:
         rows = overview(lake, inventory, full=arguments.full)
-        print_rows = status_output.in_depth if arguments.full else status_output.at_a_glance
+        print_rows = _print_in_depth if arguments.full else _print_at_a_glance
         print_rows(rows, arguments.json)
     could_not_check = any(row.state == "failed" and row.code != "sync_unfinished" for row in rows)
     return int(could_not_check or (arguments.check and any(row.state != "current" for row in rows)))
@@ -69,3 +73,59 @@ def _prune(config: Config, arguments: Namespace) -> int:
 def _fail(failures: Iterable[Failure], arguments: Namespace, *, one_of_several: bool = True) -> int:
     as_json = getattr(arguments, "json", False)
     return max((output.failure(Attempt.failure(*failure), as_json, one_of_several) for failure in failures), default=0)
+
+
+def _print_at_a_glance(rows: "Sequence[Status]", as_json: bool) -> None:
+    if as_json:
+        _print_in_depth(rows, as_json)
+        return
+    lines = [("name", "format", "state", "lag", "copies", "cause")]
+    for row in rows:
+        lag = _lag(row) if row.lag_commits else "-"
+        lines.append((row.name or row.table, row.format or "-", row.state, lag, _copies(row) or "-", row.cause or ""))
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+    _total(rows)
+
+
+def _print_in_depth(rows: "Sequence[Status]", as_json: bool) -> None:
+    for row in rows:
+        if as_json:
+            failure = {"outcome": row.state, "reason": row.cause} if row.state in ("refused", "failed") else {}
+            print_json(vars(row) | failure)
+            continue
+        published = "nothing" if row.published is None else str(row.published)
+        facts = {
+            "name": row.name,
+            "format": row.format,
+            "state": row.state if row.state in ("current", "refused") else f"{row.state}: {row.cause}",
+            "version": row.version,
+            "published": f"{published} (pinned)" if row.pinned else published,
+            "catalog": row.catalog_version,
+            "lag": None if row.lag_commits is None else _lag(row),
+            "files": row.files,
+            "partitions": row.partitions,
+            "copies": _copies(row),
+        }
+        say(row.table)
+        indented(f"{name:<11}{value}" for name, value in facts.items() if value is not None)
+        indented(f"{'warning':<11}{warning}" for warning in row.warnings)
+    if len(rows) > 1 and not as_json:
+        _total(rows)
+
+
+def _total(rows: "Sequence[Status]") -> None:
+    states = Counter(row.state for row in rows)  # The rows come worst first, and so do these counts.
+    say(f"{count(len(rows), 'table')}: {', '.join(f'{number:,} {state}' for state, number in states.items())}")
+
+
+def _lag(row: "Status") -> str:
+    return f"{count(row.lag_commits or 0, 'commit')}, {row.lag_seconds:,.0f} s"
+
+
+def _copies(row: "Status") -> str | None:
+    if not row.copies:
+        return None
+    unused = f", one unused for {row.unused_copy_seconds:,.0f} s" if row.unused_copy_seconds else ""
+    return f"{row.copies:,} ({row.copy_bytes:,} bytes){unused}"

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from bridge.config.discovery import TEMPLATED, Discovery
-from bridge.config.lake import Config
+from bridge.config.lake import TEMPLATED, Config, Discovery
 from bridge.config.options import OPTIONS, Options, parse_options, parse_values
 from bridge.config.outputs import combine
 from bridge.errors import UsageError, did_you_mean

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bridge.engines import quoting
 from bridge.engines.file_traits import NO_ENGINE_READS, Trait
 from bridge.engines.path_rules import PathRule
 
@@ -15,6 +14,44 @@ _HIVE_TYPES = {
     "float": "float", "double": "double", "decimal": "decimal", "string": "string", "binary": "binary",
     "date": "date", "timestamp": "timestamp", "timestamp_ntz": "timestamp",
 }  # fmt: skip
+
+
+def backticked(name: str) -> str:
+    return "`" + name.lower().replace("`", "``") + "`"
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def lower_quoted(name: str) -> str:
+    return quoted(name.lower())
+
+
+def upper_quoted(name: str) -> str:
+    """Quote a name in upper case. Snowflake upper-cases a bare name, so a query finds this one without quotes."""
+    return quoted(name.upper())
+
+
+def standard_literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def backslash_literal(text: str) -> str:
+    """Quote a text for Redshift and Snowflake, where a backslash escapes."""
+    return standard_literal(text.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r"))
+
+
+def hive_literal(text: str) -> str:
+    """Quote a text for Hive and Spark, which read '' as two texts, and expand ${...} before they parse."""
+    for plain, escaped in (("\\", "\\\\"), ("'", "\\'"), ("\n", "\\n"), ("\r", "\\r"), ("${", "$\\{")):
+        text = text.replace(plain, escaped)
+    return f"'{text}'"
+
+
+def catalog_comment(text: str) -> str:
+    """Cut a comment to what Glue takes: one line, of 255 characters by its API's model and 255 bytes by its guide."""
+    return re.sub("[\x00-\x1f\ufffe\uffff]+", " ", text).encode()[:255].decode(errors="ignore")
 
 
 class Dialect(Struct, frozen=True, kw_only=True):
@@ -29,11 +66,11 @@ class Dialect(Struct, frozen=True, kw_only=True):
     map: str = "map<{},{}>"
 
 
-HIVE = Dialect(identifier=quoting.backticked, literal=quoting.hive_literal, types=_HIVE_TYPES)
+HIVE = Dialect(identifier=backticked, literal=hive_literal, types=_HIVE_TYPES)
 METASTORE = replace(HIVE, identifier=str.lower)
 TRINO = Dialect(
-    identifier=quoting.lower_quoted,
-    literal=quoting.standard_literal,
+    identifier=lower_quoted,
+    literal=standard_literal,
     types=_HIVE_TYPES | {"integer": "integer", "float": "real", "string": "varchar", "binary": "varbinary"},
     struct="row({})",
     member="{} {}",
@@ -43,16 +80,16 @@ TRINO = Dialect(
 TRINO_MICROSECONDS = replace(TRINO, types={**TRINO.types, "timestamp": "timestamp(6)", "timestamp_ntz": "timestamp(6)"})
 """This dialect is for views that only Trino reads. The other engines know no finer timestamps than milliseconds."""
 REDSHIFT = Dialect(
-    identifier=quoting.lower_quoted,
-    literal=quoting.backslash_literal,
+    identifier=lower_quoted,
+    literal=backslash_literal,
     # Spectrum cuts longer text without an error, so text gets the widest type there is.
     types=_HIVE_TYPES
     | {"byte": "smallint", "float": "real", "double": "double precision"}
     | {"string": "varchar(65535)", "binary": "varbyte(16777216)"},
 )
 SNOWFLAKE = Dialect(
-    identifier=quoting.upper_quoted,
-    literal=quoting.backslash_literal,
+    identifier=upper_quoted,
+    literal=backslash_literal,
     types=_HIVE_TYPES | {"string": "varchar", "timestamp": "timestamp_ntz", "timestamp_ntz": "timestamp_ntz"},
     struct="object",
     array="array",

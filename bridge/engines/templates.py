@@ -15,8 +15,7 @@ from bridge.engines import relation as symlink
 from bridge.engines.columns import type_name
 from bridge.engines.iceberg_profiles import ICEBERG_ENGINES
 from bridge.engines.partitions import NULL, folder_values
-from bridge.engines.profiles import ENGINES, HIVE, TRINO, Dialect
-from bridge.engines.quoting import catalog_comment
+from bridge.engines.profiles import ENGINES, HIVE, TRINO, Dialect, catalog_comment
 from bridge.engines.relation import IcebergRelation, Relation
 from bridge.errors import Refused, UsageError
 

@@ -1,13 +1,15 @@
 """This module implements `Metastore` on the Hive metastore, over plain Thrift."""
 
 import copy
+import logging
+import os
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from bridge.catalogs.metastore.hive_lock import table_lock
 from bridge.catalogs.metastore.metastore import (
     METADATA_LOCATION,
     ColumnSpec,
@@ -26,8 +28,10 @@ from bridge.threads import READ_TIMEOUT, waiting_for
 with extra("hive"):
     from pymetastore.hive_metastore import ThriftHiveMetastore, ttypes
     from thrift.protocol.TBinaryProtocol import TBinaryProtocol
-    from thrift.Thrift import TException
+    from thrift.Thrift import TApplicationException, TException
     from thrift.transport import TSocket, TTransport
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -39,6 +43,7 @@ _ICEBERG_CLASSES = (
     "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe",
 )
 _TIMEOUT_MS = 2 * READ_TIMEOUT * 1000
+_USER = "delta-bridge"
 
 
 class HiveMetastore:
@@ -77,7 +82,7 @@ class HiveMetastore:
             except ttypes.NoSuchObjectException:
                 with suppress(ttypes.AlreadyExistsException):
                     self._client.create_database(ttypes.Database(name.database, parameters={}))
-            owner = replacing.raw.owner if replacing else "delta-bridge"
+            owner = replacing.raw.owner if replacing else _USER
             table = ttypes.Table(name.table, name.database, owner=owner, sd=_storage(None))
             self._client.create_table(_changed(table, spec))
 
@@ -221,3 +226,40 @@ def _specs(fields: Iterable[Any] | None) -> tuple[ColumnSpec, ...]:
 
 def _batches(items: Sequence[T]) -> list[Sequence[T]]:
     return [items[start : start + _BATCH] for start in range(0, len(items), _BATCH)]
+
+
+@contextmanager
+def table_lock(client: Any, name: Name) -> Iterator[None]:
+    """Hold the lock that Iceberg's writers take on a table. A metastore with no transaction tables gives no lock."""
+    component = ttypes.LockComponent(
+        ttypes.LockType.EXCLUSIVE,
+        ttypes.LockLevel.TABLE,
+        name.database,
+        name.table,
+        operationType=ttypes.DataOperationType.NO_TXN,
+    )
+    try:
+        lock = client.lock(ttypes.LockRequest([component], user=_USER, hostname=os.uname().nodename))
+    except TApplicationException as error:
+        logger.debug("The metastore gives no lock on %s: %s", name, error)
+        yield
+        return
+    try:
+        if lock.state != ttypes.LockState.ACQUIRED:
+            _wait(client, name, lock.lockid)
+        yield
+    finally:
+        client.unlock(ttypes.UnlockRequest(lock.lockid))
+
+
+def _wait(client: Any, name: Name, number: int) -> None:
+    # We hold the output's lease, so an earlier lock under our user name was left by a run that died.
+    for other in client.show_locks(ttypes.ShowLocksRequest(name.database, name.table)).locks or ():
+        is_left_over = other.user == _USER and (other.dbname, other.tablename) == name.parts and other.lockid < number
+        if is_left_over:
+            client.unlock(ttypes.UnlockRequest(other.lockid))
+    deadline = time.monotonic() + 2 * READ_TIMEOUT
+    while client.check_lock(ttypes.CheckLockRequest(number)).state != ttypes.LockState.ACQUIRED:
+        if time.monotonic() > deadline:
+            raise CatalogError(f"Someone holds a lock on {name} in the metastore.", "SHOW LOCKS in Hive says who.")
+        time.sleep(0.2)

@@ -1,18 +1,18 @@
 """Build the specs by which a metastore holds a relation, and compare them with what it holds now."""
 
+import base64
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-from bridge.catalogs.catalog import Ownership
-from bridge.catalogs.comments import digests, merged_comments
+from bridge.catalogs.catalog import Ownership, digests, merged_comments
 from bridge.catalogs.metastore.metastore import METADATA_LOCATION, ColumnSpec, TableSpec
-from bridge.catalogs.metastore.presto_view import comments_of_view, decode_view, encode_view, view_with_comments
 from bridge.config.parsers import Name
 from bridge.delta.schema import nested_fields, primitives
 from bridge.engines.columns import Column, type_name
-from bridge.engines.profiles import METASTORE, TRINO, TRINO_MICROSECONDS, metastore_dialect
-from bridge.engines.quoting import catalog_comment
+from bridge.engines.profiles import METASTORE, TRINO, TRINO_MICROSECONDS, catalog_comment, metastore_dialect
 from bridge.engines.relation import IcebergRelation, Relation
 from bridge.storage.store import OWN_FOLDER
 
@@ -238,3 +238,35 @@ def _ownership_parameters(ownership: Ownership) -> dict[str, str]:
 def _column(name: str, column: Column, relation: Relation) -> ColumnSpec:
     hive_type = type_name(column.type, metastore_dialect(relation.engines))
     return ColumnSpec(name=name.lower(), type=hive_type, comment=catalog_comment(column.comment))
+
+
+def encode_view(definition: Mapping[str, Any]) -> str:
+    """Return a view as Presto, Trino and Athena store it: as JSON, in Base64, in a comment."""
+    return f"/* Presto View: {base64.b64encode(json.dumps(definition).encode()).decode()} */"
+
+
+def decode_view(view_text: str) -> dict[str, Any]:
+    """Return the JSON of a Presto view, or an empty dict if the text is no such view."""
+    try:
+        definition = dict(json.loads(base64.b64decode(view_text.removeprefix("/* Presto View: ").removesuffix(" */"))))
+        return {**definition, "columns": [{**column, "name": str(column["name"])} for column in definition["columns"]]}
+    except (KeyError, TypeError, ValueError):
+        return {}
+
+
+def comments_of_view(view_text: str) -> dict[str, str]:
+    definition = decode_view(view_text)
+    comments = {column["name"]: column.get("comment") for column in definition.get("columns", ())}
+    return {name: str(text or "") for name, text in {**comments, "": definition.get("comment")}.items()}
+
+
+def view_with_comments(view_text: str, comments: Mapping[str, str]) -> str:
+    def commented(holder: Mapping[str, Any], name: str) -> dict[str, Any]:
+        bare = {key: value for key, value in holder.items() if key != "comment"}
+        return {**bare, "comment": comments[name]} if comments.get(name) else bare
+
+    definition = decode_view(view_text)
+    if not definition:
+        return view_text
+    columns = [commented(column, column["name"]) for column in definition["columns"]]
+    return encode_view(commented({**definition, "columns": columns}, ""))

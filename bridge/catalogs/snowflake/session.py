@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from bridge.config.parsers import Name
+from bridge.engines.profiles import SNOWFLAKE
 from bridge.errors import CatalogError, extra
 from bridge.threads import waiting_for
 
@@ -36,6 +38,10 @@ class Session:
 
     def close(self) -> None:
         self._connection.close()
+
+
+def sql_name(name: Name) -> str:
+    return ".".join(map(SNOWFLAKE.identifier, name.parts))
 
 
 @contextmanager

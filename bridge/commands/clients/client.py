@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from bridge.config.parsers import Name
-from bridge.engines.quoting import lower_quoted, standard_literal
+from bridge.engines.profiles import lower_quoted, standard_literal
 from bridge.errors import CatalogError
 
 T = TypeVar("T")

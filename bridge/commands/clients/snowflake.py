@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from bridge.catalogs.snowflake.objects import sql_name
-from bridge.catalogs.snowflake.session import Session
+from bridge.catalogs.snowflake.session import Session, sql_name
 from bridge.commands.clients.client import TIMEOUT, QueryClient, Row, as_text
 from bridge.config.parsers import Name
 from bridge.engines.columns import type_name

@@ -5,7 +5,7 @@ from urllib.parse import unquote, urlsplit
 
 from bridge.commands.clients.client import QueryClient, Row, as_text
 from bridge.config.parsers import Name
-from bridge.engines.quoting import lower_quoted
+from bridge.engines.profiles import lower_quoted
 from bridge.errors import CatalogError, UsageError, extra
 from bridge.threads import READ_TIMEOUT, waiting_for
 
