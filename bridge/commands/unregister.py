@@ -35,7 +35,10 @@ class Removal:
 def unregister(
     options: Options, *, purge: bool = False, dry_run: bool = False, orphan: Orphan | None = None
 ) -> Removal:
-    """Drop a name from its catalog, or hand back an adopted table. The Delta table need not exist any more."""
+    """Drop a name from its catalog, or hand back an adopted table. The Delta table need not exist any more.
+
+    If the name is an `orphan`, each change says why, and the output that the catalog table records counts as ours.
+    """
     known_as = orphan.output if orphan else ""
     if not (options.name or purge):
         raise UsageError("The table needs a name in the catalog.", "Add --name DB.TABLE.")
@@ -162,12 +165,8 @@ def prune_orphans(
     failures: list[Failure] = [*lake.failures, *inventory.failures]
     for orphan in inventory.orphans:
         try:
-            removals.append(prune_orphan(orphan, dry_run=dry_run))
+            removals.append(unregister(orphan.options, dry_run=dry_run, orphan=orphan))
             report(removals[-1])
         except Exception as error:
             failures.append((orphan.options.table, as_bridge_error(error)))
     return removals, failures
-
-
-def prune_orphan(orphan: Orphan, *, dry_run: bool = False) -> Removal:
-    return unregister(orphan.options, dry_run=dry_run, orphan=orphan)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from bridge.commands.orphans import Orphan, take_inventory
 from bridge.commands.result import Attempt
-from bridge.commands.unregister import prune_orphan
+from bridge.commands.unregister import unregister
 from bridge.config.lake import Config, Lake
 from bridge.config.options import Options, Target
 from bridge.config.outputs import combine, find_collisions, group_by_target
@@ -253,7 +253,7 @@ class WatchedTables:
 
     def _drop(self, orphan: Orphan) -> bool:
         try:
-            changes = prune_orphan(orphan).changes
+            changes = unregister(orphan.options, orphan=orphan).changes
         except BridgeError as error:
             self._orphan_failures.append((orphan.options.table, error))
             return False
