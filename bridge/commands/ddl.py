@@ -25,11 +25,11 @@ def ddl_of(options: Options) -> tuple[str, list[Notice]]:
         if not options.name:
             raise UsageError("ddl needs a name for the table.", "Add --name DB.TABLE.")
         if options.atomic:
-            raise UsageError(
-                "An atomic table's view changes with every commit.", "Use `register`, or pass --no-atomic."
-            )
+            remedy = "Use `register`, or pass --no-atomic."
+            raise UsageError("An atomic table's view changes with every commit.", remedy)
         plan = make_plan(context, state, "its partitions are needed", to_report=True)
-        published, warnings = plan.published, list(plan.warnings)
+        published = plan.published
+        warnings = list(plan.warnings)
         if options.format == "iceberg" and plan.steps and plan.wrong_partitions:
             published = state.published or published  # The SQL should name a metadata file that exists.
             warnings.append(Notice(code="drift", text="Run `regenerate --format iceberg`, and then `ddl` again."))

@@ -212,7 +212,8 @@ def _with_comments(spec: TableSpec, comments: Mapping[str, str]) -> TableSpec:
     def commented(columns: Iterable[ColumnSpec]) -> tuple[ColumnSpec, ...]:
         return tuple(replace(column, comment=catalog_comment(comments[column.name])) for column in columns)
 
-    own = {TABLE_COMMENT if spec.view_text else "comment": comments[""]} if comments[""] else {}
+    key = TABLE_COMMENT if spec.view_text else "comment"
+    own = {key: comments[""]} if comments[""] else {}
     return replace(
         with_parameters(spec, own),
         columns=commented(spec.columns),
