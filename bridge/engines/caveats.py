@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from bridge.config.options import Options
 from bridge.delta.schema import Array, DataType, Map, inner_types, primitives
 from bridge.engines.columns import Columns
-from bridge.engines.partition_values import spell_value, typed_value
+from bridge.engines.partition_values import canonical_value, typed_value
 from bridge.engines.partitions import NULL, folder_values
 from bridge.engines.relation import Relation
 from bridge.errors import Notice
@@ -72,7 +72,7 @@ def caveats_of_ddl(relation: Relation, engine: str) -> Iterator[Notice]:
 def _meaning(columns: Columns, values: Sequence[str]) -> tuple[object, ...]:
     """Return a partition's values in a form in which two texts for one value compare equal."""
     return tuple(
-        value if value == NULL else typed_value(str(column.type), spell_value(column.type, value) or value)
+        value if value == NULL else typed_value(str(column.type), canonical_value(column.type, value) or value)
         for column, value in zip(columns.partition, values, strict=True)
     )
 

@@ -19,7 +19,7 @@ _TIME = r"([0-9]{1,2}):([0-9]{1,2})(?::([0-9]{1,2})(\.[0-9]{1,9})?)?"
 _TIMESTAMP = rf"(?P<day>{_DAY})(?:[T ](?P<time>{_TIME}) ?(?P<zone>Z|UTC|[+-][0-9]{{2}}:?[0-9]{{2}})?)?"
 
 
-def spell_value(delta_type: object, value: str) -> str | None:
+def canonical_value(delta_type: object, value: str) -> str | None:
     """Return a value in a form that engines parse, or None if it is no value of that type."""
     if delta_type in _INTEGER_BITS:
         limit = 2 ** (_INTEGER_BITS[str(delta_type)] - 1)
@@ -38,7 +38,7 @@ def spell_value(delta_type: object, value: str) -> str | None:
 
 
 def typed_value(delta_type: str, canonical: str) -> bool | int | float | str:
-    """Parse a value from `spell_value`. Dates count days, timestamps microseconds, and decimals their last digit."""
+    """Parse a canonical value. Dates count days, timestamps microseconds, and decimals their last digit."""
     if delta_type in _INTEGER_BITS:
         return int(canonical)
     if delta_type in ("float", "double"):

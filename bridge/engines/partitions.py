@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from bridge.delta.actions import PartitionValues
 from bridge.delta.schema import Field
 from bridge.delta.table_configuration import TableConfiguration
-from bridge.engines.partition_values import is_finer_than_milliseconds, spell_value
+from bridge.engines.partition_values import canonical_value, is_finer_than_milliseconds
 from bridge.errors import Refused
 
 NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -67,7 +67,7 @@ class PartitionFolders:
 
     def checked(self, field: Field, value: str) -> str:
         """Return the value in a form that engines parse. Refuse a value that does not fit its column's type."""
-        canonical = spell_value(field.type, value)
+        canonical = canonical_value(field.type, value)
         if canonical is None:
             cause = f"The partition column {field.name!r} holds {value[:80]!r}, which is no {field.type}."
             raise Refused(cause, _remedy(field), code="partition_value")

@@ -16,7 +16,7 @@ _PACKED = {"boolean": "<?", "int": "<i", "date": "<i", "float": "<f", "double": 
 
 
 def parse_value(kind: str, canonical: str) -> Value:
-    """Parse the result of `spell_value`. Raises OverflowError or struct.error if Iceberg cannot hold the value."""
+    """Parse the result of `canonical_value`. Raises OverflowError or struct.error if Iceberg cannot hold the value."""
     value = typed_value("integer" if kind == "int" else kind, canonical)
     as_bound(kind, value)
     return value
