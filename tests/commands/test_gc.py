@@ -1,14 +1,18 @@
-"""`gc` when syncs fail. `tests/rewrite/test_copies.py` has its ordinary work."""
+"""`gc` meets syncs that fail or run beside it. `tests/datafiles/test_copies.py` has its ordinary work."""
 
 import errno
+import fcntl
 import os
 import resource
 import subprocess
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import bridge
+from harness import iceberg
 from harness.actions import delete_rows
 from harness.processes import CLI
 
@@ -78,16 +82,53 @@ def test_it_needs_no_room_on_the_disk(table, retired):
     assert bridge.regenerate(table.add("Lima").uri).mode == "incremental"
 
 
+def before_the_next_lock(monkeypatch, action):
+    """Call `action` when a run next asks for the lock of a local output. By then the run has made its plan."""
+    flock = fcntl.flock
+
+    def act_first(*arguments):
+        monkeypatch.setattr(fcntl, "flock", flock)
+        action()
+        flock(*arguments)
+
+    monkeypatch.setattr(fcntl, "flock", act_first)
+
+
 def test_a_sync_notices_a_gc_that_could_record_nothing(table, retired, monkeypatch):
     table.commit({"remove": table.adds()[0]}, {"add": table.first})
-    hold = bridge.commands.sync.hold
+    was_there = []
 
-    def collect_first(*arguments):
-        monkeypatch.setattr(bridge.commands.sync, "hold", hold)
+    def collect():
         gc_with_no_room(table)
-        assert not retired.exists()
-        return hold(*arguments)
+        was_there.append(retired.exists())
 
-    monkeypatch.setattr(bridge.commands.sync, "hold", collect_first)
+    before_the_next_lock(monkeypatch, collect)
     bridge.regenerate(table.uri)
-    assert table.listed_ids() == table.ids()
+    assert (was_there, table.listed_ids()) == ([False], table.ids())
+
+
+def test_it_spares_a_copy_that_a_sync_serves_again_after_its_search(table, retired, monkeypatch):
+    table.commit({"remove": table.adds()[0]}, {"add": table.first})
+    before_the_next_lock(monkeypatch, lambda: bridge.regenerate(table.uri))
+    bridge.gc(table.uri, retain=0)
+    assert retired.exists()
+    assert table.listed_ids() == table.ids() == [1, 2]
+
+
+def test_it_spares_the_manifests_of_an_iceberg_sync_that_is_running(events, monkeypatch):
+    """No metadata file names the new manifests yet when `gc` searches, so they look like garbage."""
+    bridge.regenerate(events.uri, format="iceberg")
+    rename, has_searched, collections = os.replace, threading.Event(), []
+
+    def let_gc_search_first(source, target):
+        if str(target).endswith("v2.metadata.json"):
+            before_the_next_lock(monkeypatch, has_searched.set)
+            collections.append(pool.submit(bridge.gc, events.uri))
+            assert has_searched.wait(60)
+        rename(source, target)
+
+    monkeypatch.setattr(os, "replace", let_gc_search_first)
+    with ThreadPoolExecutor() as pool:
+        bridge.regenerate(events.add("Rome").uri)
+    assert [collection.result().deleted for collection in collections] == [0]
+    assert iceberg.ids(events) == events.ids()
