@@ -99,3 +99,13 @@ def test_a_pointer_that_is_behind_keeps_its_files_through_gc(events, memory, cli
     assert cli("gc", events.uri, "--retain", "0", *FLAGS).status == 0
     assert (iceberg.tags(events), iceberg.ids_at(pointer(memory))) == (["v1"], [3])
     assert bridge.verify(events.uri, **NAMED).ok
+
+
+def test_a_pointer_that_is_over_100_commits_behind_keeps_its_metadata_file(events, memory):
+    """A sync deletes the metadata file that is 100 older than its own, unless a catalog still points at it."""
+    register(events)
+    events.add("Rome")
+    for _ in range(101):
+        bridge.regenerate(events.commit({"commitInfo": {}}).uri)
+    assert not (iceberg.folder_of(events) / "metadata/v2.metadata.json").exists()
+    assert iceberg.ids_at(pointer(memory)) == [0, 1, 2]
