@@ -127,6 +127,17 @@ def test_presto_gets_copies_in_place_of_delete_files_and_gc_deletes_them(events,
     assert (len(list(iceberg.folder_of(events).glob("copies/*/*"))), iceberg.ids(events)) == (1, [0, 1])
 
 
+def test_a_full_run_notices_a_file_that_has_gone_back_to_an_earlier_deletion_vector(table):
+    """The delete file of that vector is still there, so only the manifest of delete files shows the change."""
+    table.add("Oslo", "Oslo", "Oslo")
+    for rows in ([0], [0, 1]):
+        delete_rows(table, table.adds()[0], rows, "i")
+        publish(table)
+    delete_rows(table, table.adds()[0], [0], "i")
+    publish(table, full=True)
+    assert iceberg.ids(table) == table.ids() == [1, 2]
+
+
 def test_gc_expires_snapshots_and_deletes_just_what_none_names(events, cli):
     publish(events)
     for rows in ([0], [1]):
