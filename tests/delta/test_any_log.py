@@ -4,11 +4,13 @@ import tempfile
 from pathlib import Path
 from urllib.parse import quote
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from hypothesis import example, given, seed
 from hypothesis import strategies as st
 
 import bridge
-from harness.actions import add, metadata, protocol, remove
+from harness.actions import add, deletion_vector, metadata, protocol, remove
 from harness.properties import SEED, examples
 from harness.tables import Table, manifests
 
@@ -68,3 +70,58 @@ def test_commits_checkpoints_and_increments_agree_with_deltalake(log, checkpoint
         (table.path / f"_delta_log/{0:020}.json").unlink()
         bridge.regenerate(table.uri, output=outputs / "from a checkpoint")
         assert manifests(outputs / "from commits") == manifests(outputs / "from a checkpoint") == manifests(table.uri)
+
+
+FILE, DELETED_ROWS = st.sampled_from([0, 1]), st.sampled_from([(), (0,), (1,), (0, 2)])
+CHANGE = st.tuples(st.sampled_from(["add", "remove"]), FILE, DELETED_ROWS)
+
+
+def commit_change(table, live, change):
+    """Commit a change to one file. `live` holds the deleted rows of each live file, and is kept up to date.
+
+    An `add` replaces the live file. A `remove` may name a vector that the live file lacks, and then takes nothing.
+    """
+    verb, number, rows = change
+    path = f"{number}.parquet"
+
+    def with_vector(rows):
+        return {"deletionVector": deletion_vector(table.path, rows, "i")} if rows else {}
+
+    if verb == "remove":
+        table.commit(remove(path, **with_vector(rows)))
+        if live.get(number) == rows:
+            del live[number]
+        return
+    actions = [add(path, size=(table.path / path).stat().st_size, stats='{"numRecords":3}', **with_vector(rows))]
+    if number in live and live[number] != rows:
+        actions.append(remove(path, **with_vector(live[number])))
+    table.commit(*actions)
+    live[number] = rows
+
+
+@seed(SEED)
+@examples(15)
+@given(st.lists(CHANGE, min_size=2, max_size=5), st.integers(0, 4))
+@example([("add", 0, (0,)), ("add", 0, (0, 2)), ("remove", 0, (0,))], 0)
+@example([("add", 0, (1,)), ("remove", 0, ()), ("add", 1, ()), ("remove", 1, (0,))], 2)
+def test_a_remove_takes_a_file_only_if_its_deletion_vector_matches_too(changes, checkpoint_at):
+    with tempfile.TemporaryDirectory() as scratch:
+        table, live = Table(Path(scratch, "table")), {}
+        table.commit(protocol("deletionVectors"), metadata({"id": "long"}))
+        for number in (0, 1):
+            pq.write_table(pa.table({"id": [10 * number + row for row in range(3)]}), table.path / f"{number}.parquet")
+        for change in changes:
+            bridge.regenerate(table.uri, rewrite=True)
+            commit_change(table, live, change)
+        ids = table.ids()
+        bridge.regenerate(table.uri)
+        assert table.listed_ids() == ids, "by increments"
+        bridge.regenerate(table.uri, full=True)
+        assert table.listed_ids() == ids, "from the commits"
+
+        delta = table.delta
+        delta.load_as_version(min(1 + checkpoint_at, len(changes)))
+        delta.create_checkpoint()
+        (table.path / f"_delta_log/{0:020}.json").unlink()
+        bridge.regenerate(table.uri, full=True)
+        assert table.listed_ids() == ids, "from a checkpoint"
