@@ -37,14 +37,19 @@ class Run(NamedTuple):
         return [json.loads(line) for line in self.out.splitlines()]
 
 
+@pytest.fixture
+def fallbacks(caplog):
+    """Give a function that lists the test's fallbacks to older log files. `tests/test_damage.py` shows that it does."""
+    caplog.set_level(logging.INFO, logger="bridge")
+    return lambda: [record.message for record in caplog.get_records("call") if "to older files" in record.message]
+
+
 @pytest.fixture(autouse=True)
-def no_unexpected_fallback(request, caplog):
+def no_unexpected_fallback(request, fallbacks):
     """Falling back to older log files gives the right answer, so it would hide any fault in reading a checkpoint."""
-    caplog.set_level(logging.DEBUG, logger="bridge.delta.log")
     yield
-    fallbacks = [record.message for record in caplog.get_records("call") if record.funcName == "pass_over"]
     if not request.node.get_closest_marker("damaged_checkpoint"):
-        assert fallbacks == []
+        assert fallbacks() == []
 
 
 @pytest.fixture

@@ -40,6 +40,17 @@ def test_a_checkpoint_that_falls_short_of_its_count_is_passed_over(events):
 
 
 @pytest.mark.damaged_checkpoint
+@pytest.mark.parametrize("is_unreadable", [False, True], ids=["found among its files", "found at its footer"])
+def test_the_guard_against_unexpected_fallbacks_sees_one(events, fallbacks, is_unreadable):
+    """The guard goes by a line in our log. If that line changed, the guard would pass every test."""
+    file = lose_a_file_of_the_checkpoint(events)
+    if is_unreadable:
+        file.write_bytes(b"no Parquet")
+    assert bridge.regenerate(events.uri).warning_codes == ("checkpoint_passed_over",)
+    assert [file.name in line for line in fallbacks()] == [True]
+
+
+@pytest.mark.damaged_checkpoint
 def test_with_no_commits_to_stand_in_it_is_an_error(events):
     file = lose_a_file_of_the_checkpoint(events.add("Rome"))
     (events.path / f"_delta_log/{0:020}.json").unlink()
