@@ -1,5 +1,6 @@
 """The manual's commands and code are run, and its links and lists are held to the product."""
 
+import inspect
 import json
 import re
 import shlex
@@ -60,16 +61,35 @@ def test_links_lead_somewhere(page):
         ]
 
 
-def test_the_reference_lists_the_whole_interface(cli):
-    reference = (ROOT / "docs/reference.md").read_text()
-    declared = "\n".join(re.findall(r".*_option_strings=.*", cli("completion", "bash").out))
-    flags = set(re.findall(r"--(?!no-|help)([a-z-]+)", declared))
+def reference_section(title):
+    return (ROOT / "docs/reference.md").read_text().partition(f"\n## {title}\n")[2].partition("\n## ")[0]
+
+
+def names_with_a_row(section):
+    """Return the names that the first column of the section's tables gives as code."""
+    first_cells = re.findall(r"(?m)^\| (.*?) \|", section)
+    return set(re.findall(r"`(\w+)[`(]", " ".join(first_cells)))
+
+
+def test_the_reference_lists_every_command_option_and_flag(cli):
+    completion = cli("completion", "bash").out
+    commands = set(re.findall(r"[a-z]+", re.search(r"_subparsers=\((.*)\)", completion)[1]))
+    assert names_with_a_row(reference_section("Commands")) == commands - {"completion"}
     options = set(Keywords.__annotations__)
-    assert {option.replace("_", "-") for option in options} < flags
-    wanted = [f"`{option}`" for option in options] + [
-        f"--{flag}" for flag in flags if flag.replace("-", "_") not in options
-    ]
-    assert [name for name in wanted + bridge.__all__ if name not in reference] == []
+    assert names_with_a_row(reference_section("Table options")) == options
+
+    declared = "\n".join(re.findall(r".*_option_strings=.*", completion))
+    flags = set(re.findall(r"--(?!no-|help)([a-z-]+)", declared))
+    option_flags = {option.replace("_", "-") for option in options}
+    assert option_flags < flags
+    assert flags - option_flags <= set(re.findall(r"--([a-z-]+)", reference_section("Commands")))
+
+
+def test_the_reference_lists_every_public_name():
+    section = reference_section("Python")
+    functions = {name for name in bridge.__all__ if inspect.isfunction(getattr(bridge, name))}
+    assert names_with_a_row(section) == functions
+    assert set(bridge.__all__) - functions <= set(re.findall(r"`(\w+)`", section))
 
 
 def test_every_code_is_listed_and_every_listed_code_is_used():
