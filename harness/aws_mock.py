@@ -1,5 +1,6 @@
 """moto, made as strict as Glue, and holding our calls to the policies in the docs. Run as a module, with a port."""
 
+import gc
 import io
 import json
 import logging
@@ -13,9 +14,9 @@ from moto.glue import utils as glue_filters
 from moto.glue.responses import GlueResponse
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug import Response
-from werkzeug.serving import run_simple
 
 from harness.policies import our_actions
+from harness.wsgi import serve
 
 GLUE = botocore.session.get_session().get_service_model("glue")
 
@@ -110,4 +111,8 @@ if __name__ == "__main__":
     GlueResponse.batch_get_partition = with_unprocessed_keys
     GlueResponse.get_column_statistics_for_table = GlueResponse.get_column_statistics_for_partition = no_statistics
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    run_simple("127.0.0.1", int(sys.argv[1]), Strict(DomainDispatcherApplication(create_backend_app)), threaded=True)
+    gc.set_threshold(50_000)
+    dispatcher = DomainDispatcherApplication(create_backend_app)
+    # For each request, moto would list its own package on disk, twice.
+    dispatcher.get_backend_for_host = cache(dispatcher.get_backend_for_host)
+    serve(Strict(dispatcher), int(sys.argv[1]))
