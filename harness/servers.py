@@ -3,6 +3,7 @@
 import base64
 import importlib.util
 import os
+import subprocess
 import sys
 import urllib.request
 from contextlib import contextmanager, suppress
@@ -11,13 +12,24 @@ from pathlib import Path
 from harness.packages import prefix_of
 from harness.processes import KEY, ROOT, SECRET, free_port, listening, running
 
+JAVA_OPTIONS = [
+    # Our JVMs live for minutes on few cores, where an optimising compiler costs more than it saves.
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+    "-XX:MetaspaceSize=512M",  # Below this size, loading classes never forces a full collection.
+    "-XX:-UsePerfData",
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-XX:+UseTransparentHugePages",  # Only Linux knows this one.
+]
+
 
 @contextmanager
 def moto(folder):
     port = free_port()
-    with running(
-        [sys.executable, "-m", "harness.aws_mock", port], folder / "moto.log", lambda: listening(port), cwd=ROOT
-    ):
+    command, variables = [sys.executable, "-m", "harness.aws_mock", port], {"MOTO_DISABLE_GLOBAL_CORS": "true"}
+    with running(command, folder / "moto.log", lambda: listening(port), cwd=ROOT, env=os.environ | variables):
         yield f"http://127.0.0.1:{port}"
 
 
@@ -62,6 +74,17 @@ def spark_home():
     return Path(importlib.util.find_spec("pyspark").origin).parent
 
 
+def spark_sql(folder, script, *settings):
+    """Run a script in Spark SQL, and fail if Spark does. Each setting is a `key=value`."""
+    (folder / "script.sql").write_text(script)
+    settings = [*settings, "spark.ui.enabled=false", "spark.driver.host=127.0.0.1"]
+    command = [spark_home() / "bin/spark-sql", "--master", "local[1]", "-f", "script.sql"]
+    command += ["--driver-java-options", " ".join(["-Xms512M", *JAVA_OPTIONS]), *(f"--conf={s}" for s in settings)]
+    variables = {"JAVA_HOME": str(java_home()), "SPARK_HOME": str(spark_home()), "SPARK_LOCAL_IP": "127.0.0.1"}
+    run = subprocess.run(command, cwd=folder, env=utf8_environment() | variables, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr[-3000:]
+
+
 @contextmanager
 def hive_metastore(folder, port, *, with_locks=False):
     """It has no S3 jars, so its tables are local."""
@@ -85,7 +108,7 @@ def hive_java(folder, settings):
     (folder / "hive-site.xml").write_text(f"<configuration>{properties}</configuration>")
     (folder / "log4j2.properties").write_text("rootLogger.level = error\n")
     jars = ":".join(map(str, sorted(spark_home().glob("jars/*.jar"))))
-    command = [java_home() / "bin/java", "-Xmx512M", "-XX:TieredStopAtLevel=1", "-cp", f"{folder}:{jars}"]
+    command = [java_home() / "bin/java", "-Xmx512M", "-Xms256M", *JAVA_OPTIONS, "-cp", f"{folder}:{jars}"]
     return [*command, f"-Dlog4j.configurationFile={folder}/log4j2.properties"]
 
 

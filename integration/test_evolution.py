@@ -1,14 +1,12 @@
 """The catalog follows the table, over Glue and over a real Hive metastore."""
 
-import subprocess
-
 import pyarrow as pa
 import pytest
 from trino.exceptions import TrinoQueryError
 
 import bridge
 from bridge.publication.plan import Runner, in_order
-from harness.servers import java_home, spark_home, utf8_environment
+from harness.servers import spark_sql
 from harness.tables import Table
 
 
@@ -82,23 +80,10 @@ def test_spark_runs_our_ddl_and_register_adopts_it(tmp_path, metastore, trino, p
     mapped = Table(tmp_path / "mapped").add("Oslo", configuration={"delta.columnMapping.mode": "name"})
     bridge.regenerate(mapped.uri, view=True)
     physical, _, view = bridge.ddl(mapped.uri, engine="trino", name=f"{name}_3").rpartition("\n\n")
-    script = tmp_path / "ddl.sql"
-    script.write_text(
-        bridge.ddl(table.uri, engine="trino", name=name)
-        + bridge.ddl(plain.uri, engine="presto", name=f"{name}_2")
-        + physical
-    )
-    settings = [
-        f"spark.hadoop.hive.metastore.uris={metastore}",
-        "spark.ui.enabled=false",
-        "spark.driver.host=127.0.0.1",
-    ]
-    command = [spark_home() / "bin/spark-sql", "--master", "local[1]", *(f"--conf={s}" for s in settings), "-f", script]
-    variables = {"JAVA_HOME": str(java_home()), "SPARK_HOME": str(spark_home()), "SPARK_LOCAL_IP": "127.0.0.1"}
+    script = bridge.ddl(table.uri, engine="trino", name=name) + bridge.ddl(plain.uri, engine="presto", name=f"{name}_2")
     for each in (table, plain):
         bridge.regenerate(each.uri)
-    run = subprocess.run(command, cwd=tmp_path, env=utf8_environment() | variables, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr[-3000:]
+    spark_sql(tmp_path, script + physical, f"spark.hadoop.hive.metastore.uris={metastore}")
     trino.query(view.strip().removesuffix(";"), catalog="hms")
     for each, its_name in ((table, name), (plain, f"{name}_2"), (mapped, f"{name}_3")):
         assert trino.rows(f"hms.{its_name}", each.read().schema) == each.rows()

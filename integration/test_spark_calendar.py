@@ -1,14 +1,13 @@
 """Copies of files in Spark's legacy calendar hold the dates and the moments that real Spark was given."""
 
 import datetime as dt
-import subprocess
 from zoneinfo import ZoneInfo
 
 import pyarrow.parquet as pq
 
 import bridge
 from harness.actions import add, metadata, protocol
-from harness.servers import java_home, spark_home, utf8_environment
+from harness.servers import spark_sql
 from harness.tables import Table
 
 ZONES = ("UTC", "America/Los_Angeles", "Europe/Berlin")
@@ -23,11 +22,7 @@ def test_old_dates_and_timestamps(tmp_path):
         for number, zone in enumerate(ZONES)
     )
     settings = [f"spark.sql.parquet.{kind}RebaseModeInWrite=LEGACY" for kind in ("datetime", "int96")]
-    settings += ["spark.ui.enabled=false", "spark.driver.host=127.0.0.1", "spark.sql.catalogImplementation=in-memory"]
-    command = [spark_home() / "bin/spark-sql", "--master", "local[1]", *(f"--conf={s}" for s in settings), "-e", script]
-    variables = {"JAVA_HOME": str(java_home()), "SPARK_HOME": str(spark_home()), "SPARK_LOCAL_IP": "127.0.0.1"}
-    run = subprocess.run(command, cwd=tmp_path, env=utf8_environment() | variables, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr[-3000:]
+    spark_sql(tmp_path, script, *settings, "spark.sql.catalogImplementation=in-memory")
 
     for number, zone in enumerate(ZONES):
         table = Table(tmp_path / str(number))
