@@ -6,6 +6,7 @@ On Trino, `awsdatacatalog` reads both formats from Glue, as Athena does.
 
 import io
 import json
+import sys
 import urllib.request
 import uuid
 from contextlib import contextmanager, suppress
@@ -13,12 +14,13 @@ from contextlib import contextmanager, suppress
 import boto3
 import pyarrow as pa
 import pyarrow.parquet as pq
+import requests
 import trino
 
 from bridge.engines.relation import INPUT_FORMAT, OUTPUT_FORMAT, SERDE
 from harness.packages import prefix_of
 from harness.processes import KEY, ROOT, SECRET, free_port, running
-from harness.servers import utf8_environment
+from harness.servers import JAVA_OPTIONS, utf8_environment
 from harness.values import from_arrow, from_engine
 
 FLAVOURS = {
@@ -26,7 +28,7 @@ FLAVOURS = {
         "main": "io.trino.server.TrinoServer",
         "java": "lib/jvm/bin/java",
         "plugin": "hive",
-        "server": {},
+        "server": {"collect-plan-statistics-for-all-queries": "false"},
         "catalog": {"hive.timestamp-precision": "MICROSECONDS"},
         "like athena": {"hive.iceberg-catalog-name": "iceberg", "hive.timestamp-precision": None},
         "iceberg": {"iceberg.register-table-procedure.enabled": "true"},
@@ -61,17 +63,24 @@ class Engine:
         self.name, self.port, self.url = name, port, f"http://127.0.0.1:{port}"
         self.digits = FLAVOURS[name]["digits"]
         """How many digits of a second its timestamps keep."""
+        self._http = requests.Session()
+        self._http.trust_env = False  # Or it would search the environment for a proxy at every request.
 
     def _connect(self, catalog=None, session=None):
         headers = {"X-Presto-User": "test", "X-Presto-Time-Zone": "UTC"}
         options = {"http_headers": headers, "legacy_primitive_types": True, "timezone": "UTC", "max_attempts": 1}
         return trino.dbapi.connect(
-            "127.0.0.1", self.port, "test", catalog=catalog, session_properties=session, **options
+            "127.0.0.1",
+            self.port,
+            "test",
+            catalog=catalog,
+            session_properties=session,
+            http_session=self._http,
+            **options,
         )
 
     def query(self, sql, catalog=None, session=None):
-        with self._connect(catalog, session) as connection:
-            return connection.cursor().execute(sql).fetchall()
+        return self._connect(catalog, session).cursor().execute(sql).fetchall()
 
     def rows(self, table, schema):
         """Every row, in the form that `values.from_arrow` gives."""
@@ -80,9 +89,8 @@ class Engine:
 
     def splits(self, sql):
         """How many files a query of small ones opens."""
-        with self._connect() as connection:
-            cursor = connection.cursor()
-            cursor.execute(sql).fetchall()
+        cursor = self._connect().cursor()
+        cursor.execute(sql).fetchall()
         request = urllib.request.Request(f"{self.url}/v1/query/{cursor.query_id}", headers={"X-Trino-User": "test"})
         with urllib.request.urlopen(request) as reply:
             operators = json.load(reply)["queryStats"]["operatorSummaries"]
@@ -148,6 +156,12 @@ def engine(name, folder, aws, metastore_port=9):
         "query.min-expire-age": "30s",
         "query.max-history": 10,
         "task.concurrency": 1,
+        "task.info.max-age": "10s",  # Five times a second, an engine goes through every task that it remembers.
+        "task.cpu-timer-enabled": "false",
+        "task.per-operator-cpu-timer-enabled": "false",
+        "failure-detector.enabled": "false",
+        "http-server.log.enabled": "false",
+        "query-results.compression-enabled": "false",
     }
     catalog = {"connector.name": flavour["plugin"], **flavour["catalog"]}
     glue = {
@@ -173,12 +187,17 @@ def engine(name, folder, aws, metastore_port=9):
         "catalog/iceberg": iceberg | glue | flavour["iceberg on glue"],
         "catalog/iceberg_hms": iceberg | thrift,
     }
+    if not flavour["like athena"]:  # Each catalog adds a second or two to the start.
+        del files["catalog/awsdatacatalog"]
     for file, settings in files.items():
         lines = [f"{key}={value}\n" for key, value in settings.items() if value is not None]
         (folder / f"etc/{file}.properties").write_text("".join(lines))
-    command = [prefix / flavour["java"], "-Xmx2G", "-Xmn512M", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+    command = [prefix / flavour["java"], "-Xms2G", "-Xmx2G", "-Xmn512M", *JAVA_OPTIONS]
     command += ["-XX:ReservedCodeCacheSize=256M", "-Djdk.attach.allowAttachSelf=true", "-Dconfig=etc/config.properties"]
     command += ["-Duser.timezone=UTC", "-cp", f"{home}/lib/*", flavour["main"]]
+    if sys.platform == "linux":
+        # An idle Presto wakes every millisecond, which takes a seventh of a core. Let its timers be 10 ms late.
+        command = ["sh", "-c", 'echo 10000000 > /proc/self/timerslack_ns; exec "$@"', "sh", *command]
     client, log, probe = Engine(name, port), folder / f"{name}.log", probe_table(aws)
 
     def ready():
