@@ -5,6 +5,8 @@ import os
 from hypothesis import HealthCheck, settings
 
 SEED = int(os.getenv("SEED", "1"))
+EXHAUSTIVE = bool(os.getenv("EXHAUSTIVE"))
+"""With `EXHAUSTIVE=1`, the sweeps try every combination, where they would otherwise take turns."""
 
 
 def examples(count, **more):

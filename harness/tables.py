@@ -22,20 +22,26 @@ class Table:
         self.path = Path(self.uri)
         self.url = self.uri if "://" in self.uri else f"file://{self.uri}"
         self._next_id = 0
+        self._open = None
 
     @property
     def delta(self):
         return deltalake.DeltaTable(self.uri)
 
+    def keep_open(self):
+        """From now on, write as a streaming job does, which does not read the whole log again for each commit."""
+        self._open = self.delta
+        return self
+
     def write(self, data, mode="append", **options):
-        deltalake.write_deltalake(self.uri, pa.table(data), mode=mode, **options)
+        deltalake.write_deltalake(self._open or self.uri, pa.table(data), mode=mode, **options)
         return self
 
     def add(self, *cities, **options):
         """One row for each city, in a table that is partitioned by city unless told otherwise."""
         ids = list(range(self._next_id, self._next_id + len(cities)))
         self._next_id += len(cities)
-        if not deltalake.DeltaTable.is_deltatable(self.uri):
+        if not (self._open or deltalake.DeltaTable.is_deltatable(self.uri)):
             options.setdefault("partition_by", ["city"])
         return self.write({"id": pa.array(ids, pa.int64()), "city": pa.array(cities, pa.string())}, **options)
 

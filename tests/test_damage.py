@@ -13,12 +13,13 @@ import pytest
 import bridge
 from harness.actions import add, delete_rows, metadata, protocol
 from harness.processes import CLI, ROOT
-from harness.properties import SEED
+from harness.properties import EXHAUSTIVE, SEED
 from harness.tables import Table
 
 
 def test_fuzz():
-    command = [sys.executable, "-m", "harness.fuzz", "300", str(300 * SEED)]
+    count = 300 if EXHAUSTIVE else 75
+    command = [sys.executable, "-m", "harness.fuzz", str(count), str(300 * SEED)]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr[-2000:]
 

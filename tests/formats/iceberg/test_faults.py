@@ -1,7 +1,6 @@
 """A fault at each storage call of a run in turn, before and after the call takes effect."""
 
 import contextlib
-import itertools
 import shutil
 
 import pytest
@@ -11,8 +10,9 @@ from bridge.commands.gc import collect_garbage
 from bridge.config.options import parse_options
 from harness import iceberg
 from harness.actions import delete_rows
-from harness.faults import Killed, inject
+from harness.faults import inject
 from harness.proxy import s3_error
+from harness.sweeps import fault_points
 
 NAMED = {"format": "iceberg", "name": "d.t", "catalog": "thrift://memory"}
 
@@ -38,8 +38,7 @@ def collected(table):
 
 
 @pytest.mark.parametrize("change", [incremental, repartitioned, collected])
-@pytest.mark.parametrize("fault", [Killed, bridge.StorageError])
-def test_readers_never_break_and_the_next_run_ends_exact(events, memory, tmp_path, monkeypatch, change, fault):
+def test_readers_never_break_and_the_next_run_ends_exact(events, memory, tmp_path, monkeypatch, change):
     def read():
         """By the hint, and by the catalog."""
         pointer = memory.spec("d.t").parameters["metadata_location"]
@@ -49,7 +48,7 @@ def test_readers_never_break_and_the_next_run_ends_exact(events, memory, tmp_pat
     old, run = events.ids(), change(events)
     new, ours, entries = events.ids(), events.path / "_delta_bridge", dict(memory.tables)
     saved = shutil.copytree(ours, tmp_path / "saved")
-    for at, after in ((at, after) for at in itertools.count() for after in (False, True)):
+    for at, after, fault in fault_points():
         shutil.rmtree(ours)
         shutil.copytree(saved, ours)
         memory.tables = dict(entries)
@@ -60,9 +59,9 @@ def test_readers_never_break_and_the_next_run_ends_exact(events, memory, tmp_pat
         if len(made) <= at:
             break
         if any(call in ("write", "delete") for call in made[max(at - 1, 0) : at + 1]):
-            assert all(ids in (old, new) for ids in read()), f"after call {at}, {made[at]}"
+            assert all(ids in (old, new) for ids in read()), f"{fault.__name__} at call {at}, {made[at]}"
             sync(events)
-            assert read() == (new, new), f"after call {at}, {made[at]}"
+            assert read() == (new, new), f"{fault.__name__} at call {at}, {made[at]}"
         else:
             sync(events)
         assert bridge.verify(events.uri, **NAMED).problems == ()
@@ -72,7 +71,7 @@ def test_readers_never_break_and_the_next_run_ends_exact(events, memory, tmp_pat
 @pytest.mark.parametrize("takes_effect", [False, True])
 def test_a_failure_of_each_request_in_turn(s3_table, wire, monkeypatch, takes_effect):
     monkeypatch.setattr("bridge.publication.lease.TERM", 1.0)
-    bridge.regenerate(s3_table.add("Oslo").uri, format="iceberg")
+    bridge.regenerate(s3_table.add("Oslo").keep_open().uri, format="iceberg")
 
     def fail_one(request, forward):
         if len(wire.requests) - 1 != turn:

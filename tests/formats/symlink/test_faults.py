@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import itertools
 import os
 import shutil
 
@@ -10,7 +9,8 @@ import pytest
 
 import bridge
 from harness.actions import delete_rows
-from harness.faults import Killed, inject
+from harness.faults import inject
+from harness.sweeps import fault_points
 from harness.tables import Table, manifests
 
 
@@ -34,8 +34,7 @@ def rewritten(table):
 
 
 @pytest.mark.parametrize("change", [incremental, repartitioned, other_options, rewritten])
-@pytest.mark.parametrize("fault", [Killed, bridge.StorageError])
-def test_the_next_run_ends_exact(events, tmp_path, monkeypatch, change, fault):
+def test_the_next_run_ends_exact(events, tmp_path, monkeypatch, change):
     bridge.regenerate(events.uri)
     options = change(events)
     old = manifests(events.uri)
@@ -50,8 +49,8 @@ def test_the_next_run_ends_exact(events, tmp_path, monkeypatch, change, fault):
         later = [(log / f"{3:020}.json").rename(tmp_path / "later.json")]
     later_ids = [0, 1, 2] if later else ids
 
-    ways = list(itertools.product([False, True], [False, True] if later else [False]))
-    for at, after, more in ((at, *way) for at in itertools.count() for way in ways):
+    with_later_commit = [False, True] if later else [False]
+    for at, after, fault, more in ((*point, more) for point in fault_points() for more in with_later_commit):
         (log / f"{3:020}.json").unlink(missing_ok=True)
         for folder, copy in zip(ours, saved, strict=True):
             shutil.rmtree(folder)
@@ -62,13 +61,16 @@ def test_the_next_run_ends_exact(events, tmp_path, monkeypatch, change, fault):
                 bridge.regenerate(events.uri, **options)
         if len(made) <= at:
             break
-        for key, text in manifests(events.uri).items():
+        left = manifests(events.uri)
+        for key, text in left.items():
             assert text in (old.get(key), new.get(key)), f"{key} is torn after call {at}, {made[at]}"
         if more and later:
             shutil.copy(later[0], log / f"{3:020}.json")
-        finished = manifests(events.uri) == new and change is other_options
+        finished = left == new and change is other_options
         bridge.regenerate(events.uri, **({"read_as": ""} if finished else {"rewrite": change is rewritten}))
-        assert Table(events.uri).listed_ids() == (later_ids if more else ids), f"after call {at}, {made[at]}"
+        assert Table(events.uri).listed_ids() == (later_ids if more else ids), (
+            f"{fault.__name__} at call {at}, {made[at]}"
+        )
         assert bridge.verify(events.uri).ok
     assert at > 8
 
