@@ -1,13 +1,18 @@
 """Parquet files of one column `x`, in every form that a Delta table's files have been seen or are allowed to take."""
 
 import datetime as dt
+import tomllib
+import uuid
 from dataclasses import dataclass, field
 from decimal import Decimal
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import bridge
 from harness import actions
+from harness.tables import Table
 
 TYPES = {
     "boolean": ("boolean", pa.bool_()), "byte": ("tinyint", pa.int8()), "short": ("smallint", pa.int16()),
@@ -54,9 +59,15 @@ class Case:
 
     def write(self, table):
         """Make it a Delta table, and return the file's path."""
+        self._create(table)
+        return self._append(table, "f.parquet")
+
+    def _create(self, table):
         kind = actions.struct_of(actions.field("y", self.kind)) if self.nested else self.kind
         table.commit(actions.protocol("timestampNtz"), actions.metadata({"x": kind}))
-        data, file = pa.table({"x": self._nest(self.stored)}), table.path / "f.parquet"
+
+    def _append(self, table, name):
+        data, file = pa.table({"x": self._nest(self.stored)}), table.path / name
         with pq.ParquetWriter(file, data.schema, store_schema=False, **self.settings) as writer:
             writer.write_table(data)
             if self.footer:
@@ -145,4 +156,55 @@ def _all():
     return cases
 
 
+def _misread():
+    formats = tomllib.loads(Path(__file__).with_name("file_verdicts.toml").read_text())
+    return {format: {reader: set(titles) for reader, titles in readers.items()} for format, readers in formats.items()}
+
+
+def _by_column():
+    groups = {}
+    for title, case in CASES.items():
+        groups.setdefault(f"nested {case.kind}" if case.nested else case.kind, []).append(title)
+    return groups
+
+
 CASES = _all()
+GROUPS = _by_column()
+"""The cases of a group have one column type, so their files can share a table. These are their titles, by that type."""
+MISREAD = _misread()
+"""`MISREAD[format][reader]` holds the titles of the cases that the reader gets wrong."""
+
+
+def table_of(titles, folder):
+    """Make a new Delta table in `folder`, with the file of each of these cases of one group."""
+    table = Table(folder / uuid.uuid4().hex[:12])
+    CASES[titles[0]]._create(table)
+    for number, title in enumerate(titles):
+        CASES[title]._append(table, f"{number}.parquet")
+    return table
+
+
+def rows_of(titles):
+    return pa.concat_tables(CASES[title].expected() for title in titles)
+
+
+def wrong_cases(titles, reads_rightly, suspects=()):
+    """Return the titles of the cases that a reader gets wrong. `reads_rightly` is asked about tuples of titles.
+
+    An engine spends more on a query than on a file, so all but the `suspects` are asked about at once.
+    If that answer is wrong, they are asked about one by one.
+    """
+    others = tuple(title for title in titles if title not in suspects)
+    wrong = {title for title in titles if title in suspects and not reads_rightly((title,))}
+    if others and not reads_rightly(others):
+        wrong |= {title for title in others if not reads_rightly((title,))} or {f"all of {others} together"}
+    return wrong
+
+
+def accepts(table, **options):
+    """Tell whether we would publish the table with these options."""
+    try:
+        bridge.regenerate(table.uri, dry_run=True, **options)
+    except bridge.Refused:
+        return False
+    return True

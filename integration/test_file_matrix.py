@@ -1,7 +1,8 @@
-"""The profiles, held to real Trino and Presto: we refuse just what they fail on."""
+"""Real Trino and Presto read odd files through symlink tables. We must refuse just what they fail on."""
 
 import datetime as dt
 from decimal import Decimal
+from functools import cache, partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,7 +11,7 @@ import pytest
 import bridge
 from harness.actions import add, field, metadata, protocol, struct_of
 from harness.by_hand import symlink_table
-from harness.file_matrix import CASES, TYPES
+from harness.file_matrix import CASES, GROUPS, MISREAD, TYPES, accepts, rows_of, table_of, wrong_cases
 
 
 @pytest.fixture
@@ -18,23 +19,32 @@ def engines(trino, presto, aws):
     return trino, presto
 
 
-def accepts(table, **options):
-    try:
-        bridge.regenerate(table.uri, dry_run=True, **options)
-    except bridge.Refused:
-        return False
-    return True
+@pytest.mark.parametrize("group", GROUPS.values(), ids=GROUPS)
+def test_engines_misread_just_the_files_in_the_stored_verdicts_and_no_copy(engines, tmp_path, name, group):
+    """`tests/engines/test_file_verdicts.py` shows that we refuse just those files."""
 
+    @cache
+    def as_they_are(titles):
+        table = table_of(titles, tmp_path)
+        its_name, files = f"{name}_{table.path.name}", [f"file://{file}" for file in table.path.glob("*.parquet")]
+        symlink_table(its_name, table.path / "by hand", {"x": CASES[titles[0]].hive_type}, files)
+        return its_name
 
-@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_a_file_is_refused_just_if_it_is_misread_and_its_copy_is_right(engines, table, name, case):
-    file = case.write(table)
-    symlink_table(f"{name}_raw", table.path / "by hand", {"x": case.hive_type}, [f"file://{file}"])
-    are_right = {engine.name: engine.returns(f"hive.{name}_raw", case.expected()) for engine in engines}
-    assert {engine.name: accepts(table, engine=engine.name) for engine in engines} == are_right
-    if not all(are_right.values()):
-        bridge.regenerate(table.uri, name=name, catalog="glue", engine=["trino", "presto"], rewrite=True)
-        assert [engine.returns(f"hive.{name}", case.expected()) for engine in engines] == [True, True]
+    @cache
+    def as_copies(titles):
+        table = table_of(titles, tmp_path)
+        options = {"name": f"{name}_{table.path.name}", "catalog": "glue", "engine": ["trino", "presto"]}
+        assert bridge.regenerate(table.uri, rewrite=True, files=True, **options).copies == len(titles)
+        return options["name"]
+
+    def reads_rightly(engine, publish, titles):
+        return engine.returns(f"hive.{publish(titles)}", rows_of(titles))
+
+    copied = [title for title in group if any(title in MISREAD["symlink"][engine.name] for engine in engines)]
+    for engine in engines:
+        misread = MISREAD["symlink"][engine.name].intersection(group)
+        assert wrong_cases(group, partial(reads_rightly, engine, as_they_are), misread) == misread, engine.name
+        assert wrong_cases(copied, partial(reads_rightly, engine, as_copies)) == set(), engine.name
 
 
 @pytest.mark.parametrize("member", ["Mixed_1", "1st", "a b", "a.b", "a$", "é", "名前", "a-b", "a:b", "a(b)", "😀"])

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from decimal import Decimal
+from functools import cache, partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,8 +12,9 @@ from trino.exceptions import TrinoQueryError
 
 import bridge
 from bridge.engines.iceberg_profiles import ICEBERG_ENGINES
+from harness import file_matrix
 from harness.actions import add, delete_rows, mapped, metadata, protocol, struct_of
-from harness.file_matrix import CASES, TYPES
+from harness.file_matrix import GROUPS, MISREAD, TYPES, rows_of, table_of, wrong_cases
 
 ICEBERG = {"format": "iceberg", "catalog": "glue"}
 
@@ -23,11 +25,7 @@ def engines(trino, presto, aws):
 
 
 def accepts(table, **options):
-    try:
-        bridge.regenerate(table.uri, format="iceberg", dry_run=True, **options)
-    except bridge.Refused:
-        return False
-    return True
+    return file_matrix.accepts(table, format="iceberg", **options)
 
 
 def publish_unchecked(table, name, monkeypatch):
@@ -51,18 +49,25 @@ def literal(value):
     return f"{kinds[type(value)]}'{value}'" if type(value) in kinds else repr(value)
 
 
-def is_right(engine, name, data):
-    """A full scan, and a filter on the first value of the column `x`."""
-    column, values = "x", data["x"].combine_chunks()
+def values_of_x(data):
+    """Return the SQL for the column `x`, or for its first field if it is a struct, and the values there."""
+    values = data["x"].combine_chunks()
     if pa.types.is_struct(values.type):
-        column, values = f"x.{values.type[0].name}", values.field(0)
-    values = values.to_pylist()
+        return f"x.{values.type[0].name}", values.field(0).to_pylist()
+    return "x", values.to_pylist()
+
+
+def is_right(engine, name, data, sought=None):
+    """Try a full scan, and a filter for each of the values `sought` in `x`. By default, that is its first value."""
+    column, values = values_of_x(data)
     if not engine.returns(f"iceberg.{name}", data):
         return False
-    if values[0] is None:  # Presto fails on a bare IS NULL in any Iceberg table.
-        return True
     try:
-        return engine.query(f"SELECT count(*) FROM iceberg.{name} WHERE {column} = {literal(values[0])}") == [[1]]
+        return all(
+            len(engine.query(f"SELECT 1 FROM iceberg.{name} WHERE {column} = {literal(value)}")) == values.count(value)
+            for value in sought or values[:1]
+            if value is not None  # Presto fails on a bare IS NULL in any Iceberg table.
+        )
     except TrinoQueryError:
         return False
 
@@ -76,10 +81,36 @@ def check(engines, table, name, data, monkeypatch):
         assert [is_right(engine, name, data) for engine in engines] == [True, True]
 
 
-@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_a_file_is_refused_just_if_it_is_misread_and_its_copy_is_right(engines, table, name, case, monkeypatch):
-    case.write(table)
-    check(engines, table, name, case.expected(), monkeypatch)
+@pytest.mark.parametrize("group", GROUPS.values(), ids=GROUPS)
+def test_engines_misread_just_the_files_in_the_stored_verdicts_and_no_copy(engines, tmp_path, name, group, monkeypatch):
+    """`tests/engines/test_file_verdicts.py` shows that we refuse just those files."""
+
+    @cache
+    def as_they_are(titles):
+        table = table_of(titles, tmp_path)
+        publish_unchecked(table, f"{name}_{table.path.name}", monkeypatch)
+        return f"{name}_{table.path.name}"
+
+    @cache
+    def as_copies(titles):
+        table = table_of(titles, tmp_path)
+        options = {"name": f"{name}_{table.path.name}", "engine": ["trino", "presto"], **ICEBERG}
+        assert bridge.regenerate(table.uri, rewrite=True, files=True, **options).copies == len(titles)
+        return options["name"]
+
+    def reads_rightly(engine, publish, titles):
+        first_values = {values_of_x(rows_of([title]))[1][0] for title in titles}
+        return is_right(engine, publish(titles), rows_of(titles), first_values)
+
+    copied = [title for title in group if any(title in MISREAD["iceberg"][engine.name] for engine in engines)]
+    # These have no value to filter by. Presto gets a filter for another file's value wrong in a table that has one.
+    only_nulls = {title for title in group if title.endswith("the null type")}
+    for engine in engines:
+        misread = MISREAD["iceberg"][engine.name].intersection(group)
+        assert wrong_cases(group, partial(reads_rightly, engine, as_they_are), misread | only_nulls) == misread, (
+            engine.name
+        )
+        assert wrong_cases(copied, partial(reads_rightly, engine, as_copies)) == set(), engine.name
 
 
 def column(name, kind, number=None):

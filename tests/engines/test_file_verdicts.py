@@ -1,0 +1,18 @@
+"""We refuse just the files that real Trino and Presto misread, by the verdicts in `harness/file_verdicts.toml`."""
+
+import pytest
+
+from harness.file_matrix import CASES, MISREAD, accepts
+
+
+@pytest.mark.parametrize("title", CASES)
+def test_a_file_is_refused_just_if_the_engine_misreads_it(table, title):
+    CASES[title].write(table)
+    readers = [(format, engine) for format in ("symlink", "iceberg") for engine in ("trino", "presto")]
+    refused = [(format, engine) for format, engine in readers if not accepts(table, format=format, engine=engine)]
+    assert refused == [(format, engine) for format, engine in readers if title in MISREAD[format][engine]]
+
+
+def test_every_verdict_names_a_case():
+    titles = {title for readers in MISREAD.values() for titles in readers.values() for title in titles}
+    assert titles - CASES.keys() == set()
