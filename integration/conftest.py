@@ -1,3 +1,5 @@
+import os
+import shutil
 import tarfile
 import uuid
 
@@ -82,3 +84,10 @@ def corpus(shared, tmp_path_factory):
     with tarfile.open(shared / "corpus/tables.tar.gz") as archive:
         archive.extractall(folder, filter="data")
     return folder
+
+
+@pytest.fixture
+def copy_of_corpus(corpus, tmp_path):
+    """Give the public tables with nothing published. Their files are hard links, so add files but change none."""
+    ignored = shutil.ignore_patterns("_symlink_format_manifest", "_delta_bridge")
+    return shutil.copytree(corpus, tmp_path / "corpus", copy_function=os.link, ignore=ignored)
