@@ -38,9 +38,12 @@ def airflow_variables(request, tmp_path_factory):
     if request.param == "oldest":
         extra = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]["airflow"]
         oldest = [requirement.partition(",")[0].replace(">=", "==") for requirement in extra]
-        subprocess.run([programs / "uv", "venv", "--python", sys.executable, home / "venv"], check=True)
-        subprocess.run([programs / "uv", "pip", "install", "--python", home / "venv", ROOT, *oldest], check=True)
-        programs = home / "venv/bin"
+        # The environment is kept inside ours, since Python takes long to compile Airflow afresh.
+        uv, environment = programs / "uv", Path(sys.prefix, "oldest-airflow")
+        subprocess.run([uv, "venv", "--allow-existing", "--python", sys.executable, environment], check=True)
+        install = [uv, "pip", "install", "--exact", "--reinstall-package", "delta-bridge", "--python", environment]
+        subprocess.run([*install, ROOT, *oldest], check=True)
+        programs = environment / "bin"
     variables = {
         "AIRFLOW_HOME": str(home),
         "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "examples"),
