@@ -1,7 +1,6 @@
 """A table's whole life. `deltalake` writes, the watcher follows, and after each step the engines must agree."""
 
 import datetime as dt
-import json
 import subprocess
 import tempfile
 import textwrap
@@ -15,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from trino.exceptions import TrinoQueryError
 
+import bridge
 from harness import servers
 from harness.engines import engine
 from harness.processes import CLI, isolate_from_aws, running, wait_until
@@ -104,10 +104,12 @@ def answer(engine, name, data, table, version):
             return engine.rows(f"hive.{name}", data.schema)
 
     def published():
-        return json.loads(subprocess.check_output([CLI, "status", table.uri, "--json"]))["lag_commits"] == 0
+        return bridge.status(table.uri, full=False).lag_commits == 0
 
+    expected = from_arrow(data, engine.digits)
     with suppress(TimeoutError):
-        wait_until(lambda: (version is not None or published()) and rows() == from_arrow(data, engine.digits))
+        wait_until(lambda: (version is not None or published()) and rows() == expected)
+        return expected
     return rows() or {}
 
 

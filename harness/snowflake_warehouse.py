@@ -40,7 +40,7 @@ class Warehouse:
     def __init__(self, scanner, mounts=None):
         self.scanner, self.mounts = scanner, mounts or {}
         self.stages, self.external_tables, self.iceberg_tables = {}, {}, {}
-        self.database = duckdb.connect()
+        self.database = duckdb.connect(config={"threads": 1})
         self.database.execute(SETUP)
 
     def define(self, verb, kind, name, sql):

@@ -1,6 +1,7 @@
 """Trino, while a writer is at work."""
 
 import threading
+import time
 from contextlib import suppress
 
 import pyarrow as pa
@@ -42,6 +43,7 @@ def move_rows(table, turn):
 def totals_seen(table, name, trino, monkeypatch, **options):
     """Each total that Trino returns: in a loop of its own, and after each single write of a manifest."""
     totals, done, write = [], threading.Event(), S3Store.write
+    turn_to_look, sleep = threading.Lock(), time.sleep
 
     def look():
         try:
@@ -55,8 +57,18 @@ def totals_seen(table, name, trino, monkeypatch, **options):
             look()
         return tag
 
+    def sleep_and_rest_the_loop(seconds):
+        """Nothing changes while a sync waits out the grace, so the loop rests until the last second of it."""
+        if seconds > 2:
+            with turn_to_look:
+                sleep(seconds - 1)
+            seconds = 1
+        sleep(seconds)
+
     def loop():
         while not done.is_set():
+            with turn_to_look:
+                pass
             look()
         totals.append("ended well")
 
@@ -64,6 +76,7 @@ def totals_seen(table, name, trino, monkeypatch, **options):
     bridge.regenerate(table.uri, name=name, catalog="glue", **options)
     monkeypatch.setattr(S3Store, "workers", 1)
     monkeypatch.setattr(S3Store, "write", write_and_look)
+    monkeypatch.setattr(time, "sleep", sleep_and_rest_the_loop)
     looper = threading.Thread(target=loop)
     looper.start()
     try:

@@ -24,6 +24,8 @@ def objects(table):
 def test_a_point_query_on_100_files_opens_one(table, aws, name, trino):
     for start in range(0, 1000, 10):
         table.write({"id": range(start, start + 10), "text": [f"{n:04}" for n in range(start, start + 10)]})
+        if not start:
+            table.keep_open()
     bridge.regenerate(table.uri, name=name, catalog="glue", **ICEBERG)
     assert trino.splits(f"SELECT max(text) FROM iceberg.{name}") == 100
     for test in ("id = 555", "text = '0555'"):

@@ -157,7 +157,7 @@ def test_a_writers_options_work_and_never_reach_the_state(s3_table, aws, wire):
 @pytest.mark.parametrize("takes_effect", [False, True])
 def test_a_failure_of_each_request_in_turn(s3_table, wire, monkeypatch, takes_effect):
     monkeypatch.setattr("bridge.publication.lease.TERM", 1.0)
-    bridge.regenerate(s3_table.add("Oslo").uri)
+    bridge.regenerate(s3_table.add("Oslo").keep_open().uri)
 
     def fail_one(request, forward):
         if len(wire.requests) - 1 != turn:

@@ -148,11 +148,11 @@ def assert_same_rows(table, writer, chance, version):
     assert iceberg.rows(table, tag) == from_arrow(data)
     # PyIceberg looks up a filter's column in the current schema, whichever snapshot it reads.
     columns = [column for column in writer.past[version][0] if column in writer.columns]
+    plain = pa.Table.from_pylist(data.to_pylist(), iceberg.scan(table, tag).projection().as_arrow())
     for column in chance.sample(columns, min(2, len(columns))):
         name, (kind, choices) = column["name"], TYPES[column["kind"]]
         (expression, compare), value = chance.choice(list(FILTERS.items())), chance.choice(choices)
         wanted = data.cast(pa.schema(f.with_type(kind) if f.name == name else f for f in data.schema))[name]
-        plain = pa.Table.from_pylist(data.to_pylist(), iceberg.scan(table, tag).projection().as_arrow())
         for row_filter, mask in (
             (expression(name, value), compare(wanted, pa.scalar(value, kind))),
             (expressions.IsNull(name), wanted.is_null()),
