@@ -18,10 +18,10 @@ demo-trino: .venv/quick ## Take a table through its life, on real Trino
 	@$(BIN)/python -m examples.walkthrough
 
 test: lint ## Lint, then run every test, on real Trino, Presto, Hive metastore, MinIO and Airflow
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup --durations 25 $(ARGS)
 
 test-quick: .venv/quick ## Run the tests that need no server
-	$(BIN)/pytest -q -n 2 -m "not aws" tests $(ARGS)
+	$(BIN)/pytest -q -n 2 --dist worksteal --durations 10 -m "not aws" tests $(ARGS)
 
 fuzz: .venv/quick ## Run the commands on 10,000 damaged inputs
 	$(BIN)/python -m harness.fuzz 10000 2> .venv/fuzz.log || (tail -n 30 .venv/fuzz.log; false)

@@ -19,13 +19,7 @@ from harness.tables import Table
 isolate_from_aws()
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if "moto" in item.fixturenames:
-            item.add_marker("aws")
-        if {"trino", "presto"} & set(item.fixturenames):  # One worker starts the engines, and the other does the rest.
-            item.add_marker(pytest.mark.xdist_group("engines"))
+pytest_plugins = ["harness.savings", "harness.scheduling"]
 
 
 class Run(NamedTuple):

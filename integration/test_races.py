@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack
+from functools import cache
 
 import pytest
 
@@ -49,7 +50,12 @@ def complaints(log):
 
 
 def test_the_published_version_never_goes_back(raced, tmp_path):
-    store, chance, seen, done = open_store(locate(raced.add("Oslo").uri), {}), random.Random(0), [], threading.Event()
+    store, chance, seen, done = (
+        open_store(locate(raced.add("Oslo").keep_open().uri), {}),
+        random.Random(0),
+        [],
+        threading.Event(),
+    )
     bridge.regenerate(raced.uri)
 
     def observe():
@@ -91,13 +97,15 @@ def test_the_published_version_never_goes_back(raced, tmp_path):
 
 
 def test_the_iceberg_hint_never_goes_back_and_always_names_whole_metadata(raced, tmp_path):
-    store, chance, seen = open_store(locate(raced.add("Oslo").uri), {}), random.Random(0), []
+    store, chance, seen = open_store(locate(raced.add("Oslo").keep_open().uri), {}), random.Random(0), []
     bridge.regenerate(raced.uri, format="iceberg")
 
+    @cache  # A metadata file is written once, so it need be read only when the hint first names it.
+    def ids_in(number):
+        return iceberg.ids_at(f"{raced.url}/_delta_bridge/iceberg/metadata/v{number}.metadata.json")
+
     def observe():
-        number = store.read("_delta_bridge/iceberg/metadata/version-hint.text").data.decode()
-        url = f"{raced.url}/_delta_bridge/iceberg/metadata/v{number}.metadata.json"
-        ids = iceberg.ids_at(url)
+        ids = ids_in(store.read("_delta_bridge/iceberg/metadata/version-hint.text").data.decode())
         assert ids == list(range(len(ids)))  # Each commit adds the next id.
         seen.append(len(ids))
         return len(ids)
@@ -121,6 +129,7 @@ def test_the_iceberg_hint_never_goes_back_and_always_names_whole_metadata(raced,
     assert (seen, len(set(seen)) > 3, complaints(tmp_path / "log")) == (sorted(seen), True, [])
 
 
+@pytest.mark.waits
 @pytest.mark.parametrize("held", [".avro", ".metadata.json", "version-hint.text"])
 def test_an_iceberg_holder_paused_past_its_lease_cannot_undo_its_successor(table_and_proxy, held):
     table, slow = table_and_proxy
@@ -151,6 +160,7 @@ def test_an_iceberg_holder_paused_past_its_lease_cannot_undo_its_successor(table
     assert (iceberg.ids_at(successor.metadata_location), bridge.verify(table.uri).problems) == (table.ids(), ())
 
 
+@pytest.mark.waits
 @pytest.mark.parametrize("held", [["PUT"], ["POST", "DELETE"]], ids=["write", "delete"])
 def test_a_holder_paused_past_its_lease_repairs_what_it_touched(table_and_proxy, held):
     """Its request is held in flight, so no check of its own can stop it."""
@@ -190,6 +200,7 @@ def test_a_holder_paused_past_its_lease_repairs_what_it_touched(table_and_proxy,
     assert bridge.regenerate(table.uri).outcome == "unchanged"
 
 
+@pytest.mark.waits
 def test_a_live_holder_keeps_its_lease_and_the_waiter_publishes_its_own_commit(table_and_proxy):
     (table, slow), caught = table_and_proxy, threading.Event()
     table.add("Oslo")
@@ -207,6 +218,7 @@ def test_a_live_holder_keeps_its_lease_and_the_waiter_publishes_its_own_commit(t
     assert (result.version, result.mode, result.written) == (1, "incremental", 1)
 
 
+@pytest.mark.waits
 def test_a_dead_holders_lease_ends_within_30_seconds(table_and_proxy, tmp_path):
     (table, slow), caught = table_and_proxy, threading.Event()
     table.add("Oslo")

@@ -5,9 +5,12 @@ import json
 import socket
 import subprocess
 
+import pytest
+
 from harness.processes import CLI
 
 
+@pytest.mark.waits
 def test_mute_services_and_a_held_lock(events):
     def start(*words):
         return subprocess.Popen([CLI, *words, "--json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
