@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import lru_cache
 from pathlib import Path
 
 import fastavro
@@ -24,8 +25,15 @@ def metadata_of(table):
     return json.loads(metadata_path(table).read_text())
 
 
+@lru_cache(maxsize=1)
+def _parsed(path, content):
+    """`content` is only part of the cache's key, so that a file which has changed is parsed again."""
+    return StaticTable.from_metadata(f"file://{path}")
+
+
 def scan(table, tag=None, **settings):
-    iceberg = StaticTable.from_metadata(f"file://{metadata_path(table)}")
+    path = metadata_path(table)
+    iceberg = _parsed(path, path.read_bytes())
     return iceberg.scan(snapshot_id=iceberg.refs()[tag].snapshot_id if tag else None, **settings)
 
 

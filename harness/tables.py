@@ -14,6 +14,8 @@ import pyarrow.parquet as pq
 from harness.values import from_arrow
 
 MANIFESTS = "_symlink_format_manifest"
+# It escapes no letter, because deltalake misreads the surrogate pairs of some.
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
 class Table:
@@ -56,7 +58,8 @@ class Table:
         """By `deltalake`: the live files' URLs, for each partition's values."""
         delta = deltalake.DeltaTable(self.uri, version=version)
         columns, files = delta.metadata().partition_columns, {}
-        for add in pa.table(delta.get_add_actions(flatten=True)).to_pylist():
+        adds = pa.table(delta.get_add_actions(flatten=True))
+        for add in adds.select(["path", *(f"partition.{column}" for column in columns)] if adds else []).to_pylist():
             values = tuple(None if (v := add[f"partition.{column}"]) in (None, "") else str(v) for column in columns)
             files.setdefault(tuple(zip(columns, values, strict=True)), []).append(f"{self.url}/{unquote(add['path'])}")
         return {partition: sorted(urls) for partition, urls in files.items()} or ({} if columns else {(): []})
@@ -78,8 +81,7 @@ class Table:
         log = self.path / "_delta_log"
         log.mkdir(parents=True, exist_ok=True)
         version = max((int(file.name[:20]) for file in log.glob("0*")), default=-1) + 1
-        # Not escaped, because deltalake misreads the surrogate pairs of some letters.
-        text = "".join(json.dumps(action, ensure_ascii=False) + "\n" for action in actions)
+        text = "".join(_ENCODER.encode(action) + "\n" for action in actions)
         (log / f"{version:020}.json").write_text(text, encoding="utf-8")
         return self
 

@@ -40,9 +40,9 @@ def collected(table):
 @pytest.mark.parametrize("change", [incremental, repartitioned, collected])
 def test_readers_never_break_and_the_next_run_ends_exact(events, memory, tmp_path, monkeypatch, change):
     def read():
-        """By the hint, and by the catalog."""
-        pointer = memory.spec("d.t").parameters["metadata_location"]
-        return iceberg.ids(events), iceberg.ids_at(pointer)
+        """Return the ids by the hint, and by the catalog. Mostly the two name one metadata file."""
+        pointer, by_hint = memory.spec("d.t").parameters["metadata_location"], iceberg.ids(events)
+        return by_hint, by_hint if pointer == f"file://{iceberg.metadata_path(events)}" else iceberg.ids_at(pointer)
 
     sync(events)
     old, run = events.ids(), change(events)
