@@ -152,7 +152,7 @@ def test_an_iceberg_holder_paused_past_its_lease_cannot_undo_its_successor(table
         successor = bridge.regenerate(table.add("Rome").uri)
         release.set()
         paused.send_signal(signal.SIGCONT)
-        assert paused.communicate(timeout=60)[0] == b"someone else wrote at the same time\n"
+        assert (paused.communicate(timeout=60)[0], paused.returncode) == (b"someone else wrote at the same time\n", 0)
     finally:
         release.set()
         paused.kill()
@@ -192,7 +192,7 @@ def test_a_holder_paused_past_its_lease_repairs_what_it_touched(table_and_proxy,
         wait_until(lambda: table.listed() != table.expected())
         assert manifests(table.uri)["city=Oslo/manifest"] == oslo
         paused.send_signal(signal.SIGCONT)
-        assert paused.communicate(timeout=60)[0] == "someone else wrote at the same time\n"
+        assert (paused.communicate(timeout=60)[0], paused.returncode) == ("someone else wrote at the same time\n", 0)
     finally:
         release.set()
         paused.kill()
