@@ -99,3 +99,18 @@ def test_a_catalog_that_may_not_be_listed_fails_only_prune(lake, run, memory, mo
     monkeypatch.setattr(memory, "list_tables", deny)
     results = [run(*words) for words in (["verify"], ["status", "--check"], ["prune"])]
     assert [(result.status, "AccessDenied" in result.err) for result in results] == [(0, True), (0, True), (1, True)]
+
+
+def test_a_failed_drop_does_not_stop_the_others(lake, run, registered, memory, monkeypatch):
+    def drop(name, real=memory.drop):
+        if name.table == "staff":
+            raise bridge.CatalogError("AccessDenied")
+        real(name)
+
+    run("regenerate")
+    for path in ("hr/staff", "sales/items"):
+        shutil.rmtree(lake.tables[path].path)
+    monkeypatch.setattr(memory, "drop", drop)
+    with pytest.raises(bridge.CatalogError, match="AccessDenied"):
+        bridge.prune(lake.config)
+    assert sorted(registered()) == ["hr.staff", "sales.eu_orders"]
