@@ -95,7 +95,7 @@ class FollowedTable:
             while True:
                 self._sync_requests.popleft()(False)
 
-    def visit(self) -> Attempt | None:
+    def poll(self) -> Attempt | None:
         """Poll the table, and sync it if need be. Return the attempt if it is an update, or its error has changed."""
         started = time.monotonic()
         previous = self.last

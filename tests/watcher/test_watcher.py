@@ -48,13 +48,13 @@ def caught_up(table):
 
 def test_an_idle_table_costs_one_request_and_a_burst_one_sync(s3_table, wire):
     followed = FollowedTable([parse_options(s3_table.add("Oslo").uri, wire.options)], 1, 3600)
-    followed.visit()
-    followed.visit()
+    followed.poll()
+    followed.poll()
     wire.requests.clear()
-    assert [followed.visit() for _ in range(3)] == [None] * 3
+    assert [followed.poll() for _ in range(3)] == [None] * 3
     assert [request.method for request in wire.requests] == ["HEAD"] * 3
     s3_table.add("Lima").add("Rome").add("Oslo")
-    result = followed.visit().result
+    result = followed.poll().result
     assert (result.version, result.mode, result.written) == (3, "incremental", 3)
 
 
@@ -62,8 +62,8 @@ def test_an_idle_table_costs_one_request_and_a_burst_one_sync(s3_table, wire):
 def test_a_recreated_table_on_s3_is_noticed_within_a_minute(s3_table, wire, monkeypatch, commits):
     now = time.monotonic
     followed = FollowedTable([parse_options(s3_table.add("Oslo").add("Lima").uri, wire.options)], 5, 3600)
-    followed.visit()
-    followed.visit()
+    followed.poll()
+    followed.poll()
     bucket, _, prefix = s3_table.uri.removeprefix("s3://").partition("/")
     boto3.resource("s3").Bucket(bucket).objects.filter(Prefix=f"{prefix}/_delta_log/").delete()
     for _ in range(commits):
@@ -72,7 +72,7 @@ def test_a_recreated_table_on_s3_is_noticed_within_a_minute(s3_table, wire, monk
         monkeypatch.setattr(
             followed_table, "time", SimpleNamespace(monotonic=lambda s=seconds: now() + s, time=time.time)
         )
-        followed.visit()
+        followed.poll()
     assert s3_table.listed() == s3_table.expected()
     assert list(s3_table.listed()) == [(("city", "Bern"),)]
 
@@ -83,7 +83,7 @@ def test_a_table_in_trouble_backs_off_is_told_once_and_recovers(table):
         if change:
             change()
         for _ in range(4):
-            told += filter(None, [followed.visit()])
+            told += filter(None, [followed.poll()])
             waits.append(round(followed.due - time.monotonic()))
     assert [report.outcome for report in told] == ["failed", "refused", "updated"]
     assert waits == [1, 2, 4, 8, 16, 32, 60, 60, 0, 0, 0, 0]
