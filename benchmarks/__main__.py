@@ -8,7 +8,7 @@ from pathlib import Path
 
 import boto3
 
-from benchmarks import iceberg, shapes, targets, watching
+from benchmarks import iceberg, regressions, shapes, targets, watching
 from benchmarks.report import HEADER, chart
 from harness import servers
 from harness.processes import ROOT, isolate_from_aws
@@ -18,6 +18,8 @@ BENCHMARKS = [
     *(targets.ten_million_files, targets.far_away, targets.small_table),
     *(shapes.other_shapes, shapes.wide_checkpoint, shapes.registering, shapes.rewriting),
     *(iceberg.iceberg_at_scale, iceberg.iceberg_ageing),
+    *(regressions.manifests_beside_the_release, regressions.minio_beside_the_release),
+    regressions.iceberg_beside_the_release,
     *(watching.latency, watching.idle, watching.idle_bill, watching.status),
 ]
 BY_NAME = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}

@@ -13,7 +13,7 @@ import boto3
 
 from benchmarks.timing import in_turn, once
 from harness.processes import CLI
-from harness.release import RELEASE, extract_release
+from harness.release import RELEASES, extract_release
 from harness.tables import MANIFESTS, manifests
 
 PEER = [sys.executable, "-c", "import sys, deltalake; deltalake.DeltaTable(sys.argv[1]).generate()"]
@@ -23,11 +23,12 @@ _scratch = tempfile.TemporaryDirectory()
 
 
 @cache
-def last_release():
-    """Its command, as `OURS` is this code's."""
-    assert extract_release(_scratch.name), f"this checkout's history lacks {RELEASE}"
-    compile_dir(_scratch.name, quiet=True)
-    start = f"import sys; sys.path.insert(0, {_scratch.name!r}); import bridge.__main__"
+def release(commit=RELEASES[0]):
+    """Return the command of a released commit, by default the first, as `OURS` is this code's."""
+    folder = tempfile.mkdtemp(dir=_scratch.name)
+    assert extract_release(commit, folder), f"this checkout's history lacks {commit}"
+    compile_dir(folder, quiet=True)
+    start = f"import sys; sys.path.insert(0, {folder!r}); import bridge.__main__"
     return [sys.executable, "-c", start, "regenerate"]
 
 
@@ -61,16 +62,16 @@ def _digest(text):
     return hashlib.md5(text.encode()).hexdigest()
 
 
-def check_against_the_last_release(uri):
+def check_against_the_first_release(uri):
     """Fails unless the manifests that are there now are, to the byte, those of its full run."""
     ours = written(uri)
-    afresh(last_release(), uri)
+    afresh(release(), uri)
     assert ours, f"nothing was written for {uri}"
-    assert ours == written(uri), f"we and {RELEASE} disagree on {uri}"
+    assert ours == written(uri), f"we and {RELEASES[0]} disagree on {uri}"
 
 
 def against_the_peer(uri, rounds, *others, variables=None):
-    """Our runs, the peer's, and those of any other contenders. Fails unless we agree with it and the last release."""
+    """Our runs, the peer's, and those of any other contenders. Fails unless we agree with it and the first release."""
     seen = []
 
     def contender(command):
@@ -79,7 +80,7 @@ def against_the_peer(uri, rounds, *others, variables=None):
             if len(seen) < 2:
                 seen.append(listed(uri))
                 if command is OURS:
-                    check_against_the_last_release(uri)
+                    check_against_the_first_release(uri)
             return measured
 
         return run

@@ -6,7 +6,7 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.contenders import OURS, afresh, against_the_peer, check_against_the_last_release, upload
+from benchmarks.contenders import OURS, afresh, against_the_peer, check_against_the_first_release, upload
 from benchmarks.logs import Log
 from benchmarks.report import Row, at_most
 from benchmarks.timing import in_turn, once
@@ -31,7 +31,7 @@ def wide_checkpoint(folder, minio):
     uri, size = upload(log, "s3://bench/wide"), next(log.path.glob("_delta_log/*.parquet")).stat().st_size
     with proxy(minio) as wire:
         (runs,) = in_turn(3, lambda: afresh(OURS, uri, {"AWS_ENDPOINT_URL": wire.url}))
-    check_against_the_last_release(uri)
+    check_against_the_first_release(uri)
     requests = sum("checkpoint.parquet" in request.path for request in wire.requests) // 3
     note = f"fetches {wire.bytes_sent / 3e6:.0f} MB of the checkpoint's {size / 1e6:.0f} MB, in {requests} requests"
     yield Row("Full run, 200,000 files on MinIO, statistics for 100 columns", runs, note=note)

@@ -9,9 +9,9 @@ from benchmarks.contenders import (
     PEER,
     afresh,
     against_the_peer,
-    check_against_the_last_release,
-    last_release,
+    check_against_the_first_release,
     listed,
+    release,
     upload,
 )
 from benchmarks.logs import Log
@@ -51,7 +51,7 @@ def million_files(folder, minio):
     small = Log(folder / "small", {"date": 10}).checkpointed(1000)
     commit, small_commit = in_turn(31, one_commit(large), one_commit(small))
     edited = listed(large.uri)
-    check_against_the_last_release(large.uri)
+    check_against_the_first_release(large.uri)
     afresh(PEER, large.uri)
     assert edited == listed(large.uri), "our edits and deltalake's full run disagree"
     growth = at_most(1.3, commit.time / small_commit.time, "{} times as long as on 1,000 files")
@@ -66,13 +66,13 @@ def no_partitions(folder, minio):
 
     twin = Log(folder / "twin", {}).checkpointed(1_000_000)
     copy = floors.copy_and_rename(twin, folder)
-    commit, released, floor = in_turn(21, one_commit(log), one_commit(twin, last_release()), copy)
-    check_against_the_last_release(log.uri)
+    commit, released, floor = in_turn(21, one_commit(log), one_commit(twin, release()), copy)
+    check_against_the_first_release(log.uri)
     checks = [
-        at_least(2, released.time / commit.time, "{} times as fast as the last release"),
+        at_least(2, released.time / commit.time, "{} times as fast as the first release"),
         at_most(60, commit.memory, "{} MB"),
     ]
-    yield Row("One commit on that table", commit, None, checks, f"the last release takes {released.time:.3f} s")
+    yield Row("One commit on that table", commit, None, checks, f"the first release takes {released.time:.3f} s")
     yield Row("Its floor: copy the manifest, and rename the copy", floor)
 
 
@@ -93,22 +93,22 @@ def many_partitions(folder, minio):
 
     few = Log(folder / "few", {"date": 1000}).checkpointed(1_000_000)
     commit, few_commit = in_turn(15, one_commit(many), one_commit(few))
-    check_against_the_last_release(many.uri)
+    check_against_the_first_release(many.uri)
     check = at_most(2, commit.time / few_commit.time, "{} times as long as on 1,000 partitions")
     yield Row("One commit on that table", commit, None, [check])
 
 
 def ten_million_files(folder, minio):
     log = Log(folder / "huge", {"date": 1000}).checkpointed(10_000_000)
-    others = floors.read_and_write(log, 1000), lambda: afresh(last_release(), log.uri)
+    others = floors.read_and_write(log, 1000), lambda: afresh(release(), log.uri)
     floor, released, ours = in_turn(5, *others, lambda: afresh(OURS, log.uri))
     assert sum(file.read_bytes().count(b"\n") for file in log.path.glob(f"{MANIFESTS}/*/manifest")) == 10_000_000
-    check_against_the_last_release(log.uri)
+    check_against_the_first_release(log.uri)
     checks = [
         at_most(600, ours.memory, "{} MB"),
-        at_least(1, released.time / ours.time, "{} times as fast as the last release"),
+        at_least(1, released.time / ours.time, "{} times as fast as the first release"),
     ]
-    note = f"the last release takes {released.time:.2f} s and {released.memory:,.0f} MB"
+    note = f"the first release takes {released.time:.2f} s and {released.memory:,.0f} MB"
     yield Row("Full run, 10,000,000 files in 1,000 partitions", ours, None, checks, note)
     yield Row(FLOOR, floor)
 
@@ -125,10 +125,10 @@ def far_away(folder, minio):
 
 def small_table(folder, minio):
     log = Log(folder / "small", {"date": 10}).checkpointed(1000)
-    others = floors.read_and_write(log, 10), lambda: afresh(last_release(), log.uri)
+    others = floors.read_and_write(log, 10), lambda: afresh(release(), log.uri)
     ours, peer, floor, released = against_the_peer(log.uri, 21, *others)
     check = at_most(1.6, ours.time / peer.time, "{} times as long")
-    note = f"the last release takes {released.time:.3f} s"
+    note = f"the first release takes {released.time:.3f} s"
     yield Row("Full run, 1,000 files in 10 partitions", ours, peer, [check], note, charted=True)
     yield Row(FLOOR, floor)
 
