@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jinja2
@@ -31,7 +31,7 @@ _STAGE_SCHEMES = {
 def render(engine: str, relation: Relation | IcebergRelation, options: Options, owner: str) -> list[tuple[str, str]]:
     """Return each template's name and its statement. `owner` is the output that the objects' comments will name."""
     profile = (ENGINES if isinstance(relation, Relation) else ICEBERG_ENGINES)[engine]
-    environment = _environment(profile.dialect, options.templates)
+    environment = _environment(profile.dialect, options.templates) if options.templates else _own_environment(engine)
     context = {
         "relation": relation,
         "marker": json.dumps({OWNER: owner}),
@@ -50,6 +50,12 @@ def render(engine: str, relation: Relation | IcebergRelation, options: Options, 
         except jinja2.TemplateError as error:
             raise UsageError(f"The template {engine}/{name}.sql.j2 is wrong: {error}.") from error
     return [(name, sql) for name, sql in statements if sql]
+
+
+@cache
+def _own_environment(engine: str) -> jinja2.Environment:
+    """Compile our own templates only once. Users' templates may change while a watcher runs."""
+    return _environment(ICEBERG_ENGINES[engine].dialect, "")
 
 
 def _environment(dialect: Dialect, overrides: str) -> jinja2.Environment:
