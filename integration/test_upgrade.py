@@ -113,6 +113,8 @@ def drop_database(database):
 def test_every_corpus_table_is_registered_alike_and_carries_on_incrementally(releases, tables, aws, name, commit, kind):
     """The first release stored less, so only what the last one stores is compared."""
     database, first = name.split(".")[0], {"rewrite": True, "view_catalog": "lakehouse"} | kind
+    if not EXHAUSTIVE and commit != LAST:
+        tables = tables[kind["atomic"] :: 2]  # Each table is taken over once, either plain or atomic.
     named = {table: {"name": f"{name}_{number}", "catalog": "glue"} for number, table in enumerate(tables)}
 
     def publish_all(regenerate):
@@ -132,7 +134,7 @@ def test_every_corpus_table_is_registered_alike_and_carries_on_incrementally(rel
             assert_same_but_for_new_keys(ours[table], all_stored(table), table)
 
     published = [table for table in tables if outcomes[table] == "full"]
-    assert len(published) > 125
+    assert len(published) > 0.8 * len(tables)
     if commit == LAST and not EXHAUSTIVE:
         published = published[::8]  # It has stored just what we would have.
     for table in published:

@@ -16,7 +16,7 @@ from pyiceberg import expressions
 import bridge
 from harness import iceberg
 from harness.actions import add, deletion_vector, mapped, metadata, protocol, remove
-from harness.properties import SEED
+from harness.properties import SEED, tries
 from harness.values import from_arrow
 
 START = dt.datetime(2024, 1, 1, tzinfo=dt.UTC)
@@ -160,7 +160,7 @@ def assert_same_rows(table, writer, chance, version):
             assert iceberg.rows(table, tag, row_filter=row_filter) == from_arrow(plain.filter(mask)), row_filter
 
 
-@pytest.mark.parametrize("number", range(4))
+@pytest.mark.parametrize("number", range(tries(4)))
 def test_any_history(table, number):
     chance = random.Random(f"{SEED}-{number}")
     writer = Writer(table, chance)
