@@ -1,7 +1,7 @@
 """Reach a folder through fsspec. It has no conditional write, so `expect` is checked just before writing."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import IO, Any
@@ -10,7 +10,7 @@ import fsspec
 
 from bridge.errors import BridgeError, StorageError
 from bridge.storage.location import Location
-from bridge.storage.store import ABSENT, TMP_FOLDER, Blob, Conflict, Content, FileInfo, NoSuchFile, Write
+from bridge.storage.store import ABSENT, TMP_FOLDER, Blob, Conflict, Content, FileInfo, NoSuchFile
 from bridge.threads import waiting_for
 
 # fsspec has no common names for these.
@@ -34,7 +34,6 @@ class FilesystemStore:
             self._base = base.rstrip("/")
         # The asynchronous filesystems are the object stores; others may share one connection.
         self.workers = 32 if self._fs.async_impl else 1
-        self.writes_at_a_time = 1
         self.lists_cheaply = not self._fs.async_impl
 
     def read(self, key: str) -> Blob | None:
@@ -88,10 +87,6 @@ class FilesystemStore:
             with self.create(key) as file:
                 file.write(bytes(content))
         return self._tag(key)
-
-    def write_together(self, writes: Iterable[Write]) -> None:
-        for write in writes:
-            self.write(*write)
 
     @contextmanager
     def create(self, key: str) -> Iterator[IO[bytes]]:

@@ -12,7 +12,7 @@ from typing import IO
 
 from bridge.errors import StorageError
 from bridge.storage.location import Location
-from bridge.storage.store import ABSENT, TMP_FOLDER, Blob, Conflict, Content, FileInfo, NoSuchFile, Write, chunks_of
+from bridge.storage.store import ABSENT, TMP_FOLDER, Blob, Conflict, Content, FileInfo, NoSuchFile, chunks_of
 from bridge.threads import CORES, waiting_for
 
 logger = logging.getLogger(__name__)
@@ -25,7 +25,6 @@ _REMEDIES = {errno.ENOSPC: "Free some space and run again.", errno.EACCES: _READ
 class LocalStore:
     tmp_folder = TMP_FOLDER
     workers = CORES
-    writes_at_a_time = 250
     lists_cheaply = True
 
     def __init__(self, root: Location) -> None:
@@ -83,10 +82,11 @@ class LocalStore:
             _write(descriptor, content)
             return _tag(os.fstat(descriptor))
 
-    def write_together(self, writes: Iterable[Write]) -> None:
-        """All the drafts, then all the folders, then all the renames.
+    def write_together(self, writes: Iterable[tuple[str, Content, str]]) -> None:
+        """Do what `write` does for several files. A failure leaves each of them either written or as it was.
 
-        Each of the three takes a lock in the kernel. File by file, threads would spend their time waiting for those.
+        This makes all the drafts, then all the folders, and then does all the renames. Each of the three takes a lock
+        in the kernel, for which threads would wait file by file. That costs a quarter more time on 100,000 partitions.
         """
         drafts: list[tuple[str, str, str]] = []
         new_folders: dict[str, str] = {}

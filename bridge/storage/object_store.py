@@ -7,7 +7,7 @@ import os
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import IO, Any, TypeVar, cast
@@ -16,7 +16,7 @@ from obstore import exceptions
 
 from bridge.errors import StorageError
 from bridge.storage.location import Location
-from bridge.storage.store import ABSENT, TMP_FOLDER, Blob, Conflict, Content, FileInfo, NoSuchFile, Write
+from bridge.storage.store import ABSENT, TMP_FOLDER, Blob, Conflict, Content, FileInfo, NoSuchFile
 from bridge.threads import READ_TIMEOUT, each, waiting_for
 
 T = TypeVar("T")
@@ -41,7 +41,6 @@ _NO_BUCKET = re.compile("NoSuchBucket|ContainerNotFound")
 class ObjectStore(ABC):
     tmp_folder = TMP_FOLDER
     workers = 64
-    writes_at_a_time = 1
     lists_cheaply = False
     service: str
     """Names the service in messages."""
@@ -128,10 +127,6 @@ class ObjectStore(ABC):
                 raise Conflict(f"{self.root.child(key)} changed while we worked.") from None
 
         return self._call("write", key, put)
-
-    def write_together(self, writes: Iterable[Write]) -> None:
-        for write in writes:
-            self.write(*write)
 
     @contextmanager
     def create(self, key: str) -> Iterator[IO[bytes]]:

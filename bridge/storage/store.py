@@ -61,10 +61,6 @@ class Chunks(Struct, frozen=True, kw_only=True):
 Content = bytes | memoryview | Chunks
 
 
-Write = tuple[str, Content, str]
-"""A file's key, its new content, and the tag that it must have now."""
-
-
 def chunks_of(content: Content) -> Iterable[bytes | memoryview]:
     return content.read() if isinstance(content, Chunks) else [content]
 
@@ -77,8 +73,6 @@ class Store(Protocol):
     """Holds files while they are being written, on a store that puts them in place by a rename."""
     workers: int
     """Says how many calls are worth making at once."""
-    writes_at_a_time: int
-    """How many files are worth giving to one call of `write_together`."""
     lists_cheaply: bool
     """Says whether listing a small folder is free. An object store charges a request for it."""
 
@@ -103,9 +97,6 @@ class Store(Protocol):
 
     def write(self, key: str, content: Content, expect: str | None = None) -> str:
         """Replace a file in one step and return its tag. Raises Conflict unless it has the tag `expect`."""
-
-    def write_together(self, writes: Iterable[Write]) -> None:
-        """As `write`, for each of several files. A failure leaves each of them either written or as it was."""
 
     def create(self, key: str) -> AbstractContextManager[IO[bytes]]:
         """Stream a large file. It appears complete if the block succeeds, and otherwise not at all."""

@@ -9,6 +9,7 @@ from bridge.storage.filesystem import FilesystemStore
 from bridge.storage.location import locate
 from bridge.storage.registry import open_store
 from bridge.storage.s3 import S3Store
+from bridge.storage.store import ABSENT, Conflict
 from harness.tables import Table, manifests
 from tests.storage.suite import StoreSuite
 
@@ -17,6 +18,22 @@ class TestLocal(StoreSuite):
     @pytest.fixture
     def store(self, tmp_path):
         return open_store(locate(tmp_path / "root"), {})
+
+    def test_writes_files_together(self, store):
+        tag = store.write("top/old/file", b"0")
+        store.write("top/taken/other", b"0")
+        writes = [("top/new/deep/file", b"1", ABSENT), ("top/old/file", b"2", tag), ("top/taken/file", b"3", ABSENT)]
+        store.write_together(iter(writes))
+        assert [store.read(key).data for key, _, _ in writes] == [b"1", b"2", b"3"]
+
+    @pytest.mark.parametrize("expect", [ABSENT, "another"])
+    def test_a_conflict_among_files_written_together_leaves_nothing_half_done(self, store, expect):
+        store.write("top/b/file", b"theirs")
+        with pytest.raises(Conflict, match="top/b/file"):
+            store.write_together([("top/a/file", b"1", ABSENT), ("top/b/file", b"2", expect), ("top/c/f", b"", ABSENT)])
+        assert store.folders("top") == ["a", "b"]
+        left = {entry.key: store.read(entry.key).data for entry in store.walk("")}
+        assert left == {"top/a/file": b"1", "top/b/file": b"theirs"}
 
 
 class TestS3(StoreSuite):

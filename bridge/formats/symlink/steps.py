@@ -5,11 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from bridge.formats.symlink.layout import manifest_key
 from bridge.formats.symlink.manifest import Manifest
 from bridge.publication.plan import Phase, Runner, Step
+from bridge.storage.local import LocalStore
 from bridge.storage.store import ABSENT, Store
 from bridge.threads import each
 
+_LARGEST_BATCH = 250
 _FEWEST_BATCHES = 32
-"""So that every thread has work, and little is on disk twice."""
+"""With this many batches, every thread has work, and little is on disk twice."""
 
 
 def manifest_steps(
@@ -22,11 +24,16 @@ def manifest_steps(
 
         def write(batch: list[str]) -> None:
             runner.guard()
-            store.write_together((manifest_key(f), writes[f].content, tags.get(f, ABSENT)) for f in batch)
+            files = ((manifest_key(folder), writes[folder].content, tags.get(folder, ABSENT)) for folder in batch)
+            if isinstance(store, LocalStore):
+                store.write_together(files)
+            else:
+                store.write(*next(files))
             for _ in batch:
                 done()
 
-        folders, size = list(writes), min(store.writes_at_a_time, len(writes) // _FEWEST_BATCHES + 1)
+        folders = list(writes)
+        size = min(_LARGEST_BATCH, len(folders) // _FEWEST_BATCHES + 1) if isinstance(store, LocalStore) else 1
         each(write, [folders[start : start + size] for start in range(0, len(folders), size)], store.workers)
 
     def delete_step(folders: Sequence[str], phase: Phase) -> Step:
