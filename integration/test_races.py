@@ -172,7 +172,8 @@ def test_a_holder_paused_past_its_lease_repairs_what_it_touched(table_and_proxy,
 
     def hold_up(request, forward):
         if request.method in held and "state.json" not in request.path and not release.is_set():
-            caught.set()
+            if "Oslo" not in request.path:  # The write for Rome must have left too, before the holder is paused.
+                caught.set()
             release.wait()
         return forward()
 
