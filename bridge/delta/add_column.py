@@ -83,11 +83,22 @@ def _statistics(adds: ArrowArray) -> ArrowArray:
     check_text(texts)
     if "stats_parsed" not in adds.type.names:
         return texts
+    parsed = adds.field("stats_parsed")
     try:
-        parsed = adds.field("stats_parsed").to_pylist()
-    except (OverflowError, ValueError):  # Python cannot hold some dates, and statistics are optional.
-        return texts
-    return pc.coalesce(texts, pa.array([row and json.dumps(row, default=str) for row in parsed], pa.string()))
+        rows = parsed.to_pylist()
+    except (OverflowError, ValueError):
+        rows = [_readable_part(row) for row in parsed]
+    return pc.coalesce(texts, pa.array([row and json.dumps(row, default=str) for row in rows], pa.string()))
+
+
+def _readable_part(value: Any) -> Any:
+    """Convert an Arrow scalar, and leave out any date in it that Python cannot hold. Statistics are optional."""
+    if value.is_valid and pa.types.is_struct(value.type):
+        return {name: _readable_part(member) for name, member in value.items()}
+    try:
+        return value.as_py()
+    except (OverflowError, ValueError):
+        return None
 
 
 def _parse_vectors(adds: ArrowArray) -> tuple[ArrowArray, list[DeletionVector | None]]:

@@ -257,7 +257,12 @@ class Checkpoint:
 
 def _reader(file: Any, **settings: Any) -> Any:
     return pq.ParquetFile(
-        file, pre_buffer=False, page_checksum_verification=True, arrow_extensions_enabled=False, **settings
+        file,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        arrow_extensions_enabled=False,
+        coerce_int96_timestamp_unit="us",  # In nanoseconds, the statistics would wrap outside 1677 to 2262.
+        **settings,
     )
 
 
