@@ -6,7 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from bridge.config.options import Options
 from bridge.datafiles.copy.batches import read_batches
@@ -14,6 +13,7 @@ from bridge.datafiles.copy.schema_adapter import SchemaAdapter, arrow_type
 from bridge.datafiles.parquet import calendars
 from bridge.datafiles.parquet.footer import Footer
 from bridge.datafiles.parquet.reader import DataFileReader, open_data_file
+from bridge.datafiles.parquet.writer import open_writer
 from bridge.datafiles.readers import CopyTask
 from bridge.delta.deletion_vectors import deleted_rows
 from bridge.delta.paths import resolve_path
@@ -56,7 +56,7 @@ def make_copy(
         assert task.schema
         schema = pa.schema({field.name: arrow_type(field.type) for field in task.schema.fields})
         with store.create(task.key) as sink:
-            _writer(sink, schema).close()
+            open_writer(sink, schema).close()
         return
     location = resolve_path(task.source.path, table)
     vector = task.source.deletion_vector
@@ -72,18 +72,11 @@ def make_copy(
         if task.schema:
             adapter = SchemaAdapter(task.schema, reader.arrow_schema, _rebaser(reader.footer) if task.rebase else None)
         try:
-            with _writer(sink, adapter.schema if adapter else reader.arrow_schema) as writer:
+            with open_writer(sink, adapter.schema if adapter else reader.arrow_schema) as writer:
                 for batch in _live_batches(reader, deleted):
                     writer.write_batch(adapter.adapt(batch) if adapter else batch)
         except pa.ArrowException as error:  # The file has a value that its column's type cannot hold.
             raise Malformed(str(error).partition("\n")[0]) from error
-
-
-def _writer(sink: Any, schema: Any) -> Any:
-    # Snappy and plain Parquet types, with no Arrow schema beside them, are what every engine reads.
-    return pq.ParquetWriter(
-        sink, schema, compression="snappy", store_schema=False, coerce_timestamps="us", allow_truncated_timestamps=True
-    )
 
 
 def _live_batches(reader: DataFileReader, deleted: Any) -> Iterator[Any]:
