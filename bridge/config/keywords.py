@@ -25,6 +25,8 @@ class Keywords(TypedDict, total=False):
     atomic: bool | None
     grace: str | float | timedelta | None
     retain: str | float | timedelta | None
+    max_snapshots: int | str | None
+    statistics: str | None
     version: int | None
     timestamp: str | date | None
     iam_role: str | None

@@ -110,6 +110,24 @@ class Options(Struct, frozen=True, kw_only=True):
             remembered_by_output=True,
         ),
     ] = None
+    max_snapshots: Annotated[
+        int | None,
+        Option(
+            parse=values.snapshot_limit,
+            help="how many Iceberg snapshots stay, at most (default: 1000)",
+            metavar="N",
+            commands=(*_SYNCS, "gc"),
+            remembered_by_output=True,
+        ),
+    ] = None
+    statistics: Annotated[
+        str | None,
+        _file_option(
+            parse=values.statistics_source,
+            help="where Iceberg's bounds and NULL counts come from: log (the default), footers or none",
+            metavar="SOURCE",
+        ),
+    ] = None
     version: Annotated[
         int | None,
         Option(
@@ -242,6 +260,8 @@ OPTIONS: dict[str, Option] = {
 REMEMBERED_BY_OUTPUT = tuple(key for key, option in OPTIONS.items() if option.remembered_by_output)
 REMEMBERED_BY_NAME = tuple(key for key, option in OPTIONS.items() if option.remembered_by_name)
 SHAPING_FILES = tuple(key for key, option in OPTIONS.items() if option.shapes_files)
+RETENTION_OPTIONS = ("retain", "max_snapshots")
+"""These say what stays. A new value needs no full run, but all table configs of one output must agree on it."""
 
 
 class DeltaTableLike(Protocol):

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bridge.config.options import SHAPING_FILES, Options, Target
+from bridge.config.options import RETENTION_OPTIONS, SHAPING_FILES, Options, Target
 from bridge.errors import UsageError
 
 
@@ -57,7 +57,7 @@ def _with_shared_options(options: Options, group: Sequence[Options]) -> Options:
     if len(group) == 1:
         return options
     shared: dict[str, Any] = {}
-    for key in (*SHAPING_FILES, "retain"):
+    for key in (*SHAPING_FILES, *RETENTION_OPTIONS):
         given = {getattr(member, key) for member in group if key in member.given}
         if key == "engine" and given:  # The files must suit every engine.
             shared[key] = tuple(sorted({engine for engines in given for engine in engines}))

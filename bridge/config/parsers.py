@@ -12,8 +12,9 @@ from msgspec import Struct
 from bridge.errors import UsageError, did_you_mean
 from bridge.storage.location import Location, locate, split_url
 
-ENGINE_NAMES = ("athena", "presto", "redshift", "snowflake", "trino")
+ENGINE_NAMES = ("athena", "duckdb", "presto", "redshift", "snowflake", "spark", "trino")
 FORMAT_NAMES = ("symlink", "iceberg")
+_STATISTICS_SOURCES = ("log", "footers", "none")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _UNITS = r"ms|s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?"
 
@@ -155,6 +156,24 @@ def duration(value: object) -> float:
 def retention(value: object) -> float | None:
     """Parse a duration. The empty string clears what was remembered."""
     return None if value == "" else duration(value)
+
+
+def statistics_source(value: object) -> str:
+    """Parse where Iceberg's statistics come from. The empty string goes back to the default."""
+    source = text(value).strip().lower() or "log"
+    if source not in _STATISTICS_SOURCES:
+        raise UsageError(f"Unknown source of statistics {value!r}.", did_you_mean(source, _STATISTICS_SOURCES))
+    return source
+
+
+def snapshot_limit(value: object) -> int | None:
+    """Parse a number of snapshots. The empty string clears what was remembered."""
+    typed = str(value).strip()
+    if not typed:
+        return None
+    if not re.fullmatch(r"[0-9]{1,9}|[0-9]{1,3}([,_][0-9]{3}){1,2}", typed) or not typed.strip("0,_"):
+        raise UsageError(f"{typed!r} is not a number of snapshots.", "Give a whole number from 1 up, such as 1000.")
+    return int(typed.replace(",", ""))
 
 
 def version(value: object) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bridge.config.options import REMEMBERED_BY_OUTPUT, Options
+from bridge.config.options import REMEMBERED_BY_OUTPUT, RETENTION_OPTIONS, Options
 from bridge.delta.log import DeltaLog
 from bridge.delta.update import Snapshot, TableUpdate
 from bridge.errors import Refused, UsageError, did_you_mean
@@ -99,9 +99,9 @@ class Publication(Struct, frozen=True, kw_only=True):
         )
 
     def with_retention(self, published: PublishedVersion) -> PublishedVersion:
-        """Record this run's `retain`. A run with no new commit changes nothing else in the state."""
-        others = {key: value for key, value in published.options.items() if key != "retain"}
-        return replace(published, options=others | self.options.select(("retain",)))
+        """Record this run's retention options. A run with no new commit changes nothing else in the state."""
+        others = {key: value for key, value in published.options.items() if key not in RETENTION_OPTIONS}
+        return replace(published, options=others | self.options.select(RETENTION_OPTIONS))
 
     def continues(self, before: PublishedVersion) -> bool:
         """Tell whether engines see the output where they did before. If not, the state was copied or moved here."""

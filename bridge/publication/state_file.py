@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 FORMAT = 1
 
-_OPTIONS_IN_EXTENSION = ("retain",)
+_OPTIONS_IN_EXTENSION = ("retain", "max_snapshots", "statistics")
 _REGISTRATION_KEYS = [f.encode_name for f in msgspec.structs.fields(Registration) if f.name != "unknown_keys"]
 
 

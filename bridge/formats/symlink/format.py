@@ -27,7 +27,7 @@ class SymlinkFormat(Format):
         tmp_folder=TMP_FOLDER,
         fields={"manifests": TextMap},
     )
-    fixed_options: Mapping[str, Any] = {}
+    fixed_options: Mapping[str, Any] = {"max_snapshots": None, "statistics": None}
     copies_folder = COPIES
     folders: tuple[str, ...] = (MANIFESTS,)
 
