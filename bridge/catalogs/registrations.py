@@ -10,6 +10,7 @@ from bridge.catalogs.metastore.specs import default_view_catalog
 from bridge.config.options import REMEMBERED_BY_NAME, Options
 from bridge.delta.schema import Array, DataType, Map, Struct
 from bridge.engines.columns import check_columns, check_name, served_columns
+from bridge.engines.iceberg_profiles import ICEBERG_ENGINES
 from bridge.engines.profiles import ENGINES
 from bridge.engines.relation import IcebergRelation, Relation
 from bridge.errors import Refused
@@ -73,7 +74,7 @@ def ownership_of(
 
 def check_relation(relation: Relation | IcebergRelation, engines: Sequence[str]) -> None:
     for engine in engines:
-        check_name(relation.name, ENGINES[engine])
+        check_name(relation.name, ICEBERG_ENGINES[engine])
         if isinstance(relation, Relation):
             check_columns(relation.columns, ENGINES[engine])
 

@@ -61,7 +61,7 @@ class FileResolver:
             bool(self._engines) and publication.opens_every_footer
         )
         self._candidates: list[DataFile] = []
-        self._warnings: dict[str, Notice] = {}
+        self._warnings: dict[object, Notice] = {}
         self.found_misread_files = False
         """Says whether a file has a fault that the log does not hint at. A sample will then not do next time."""
         self.extra_fields: dict[FieldPath, int | None] = {}
@@ -161,6 +161,10 @@ class FileResolver:
         if void:
             text = f"Columns of the type void are always NULL, and are left out: {', '.join(map(repr, void))}."
             yield Notice(code="void_column", text=text)
+        with_default = [field.name for field in self._schema.fields if field.has_default_for_old_files]
+        if with_default:
+            text = f"Where a data file lacks {with_default[0]!r}, engines show NULL, and Spark shows a stored default."
+            yield Notice(code="column_default", text=text)
 
     def _inspect(self, files: Sequence[DataFile]) -> "Mapping[str, Finding]":
         if not files:
@@ -171,8 +175,8 @@ class FileResolver:
         for finding in findings.values():
             self.found_misread_files |= finding.misread
             self.extra_fields.update(finding.extra_fields)
-            for warning in finding.warnings:
-                self._warnings.setdefault(warning.code, warning)
+            for trait, warning in finding.warnings.items():
+                self._warnings.setdefault(trait, warning)
         return findings
 
     def _as_copy(self, file: DataFile, finding: "Finding | None") -> ServedFile:

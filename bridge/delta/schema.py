@@ -28,6 +28,8 @@ class Field(msgspec.Struct, frozen=True, kw_only=True):
     id: int | None
     comment: str
     widenings: tuple[Widening, ...]
+    has_default_for_old_files: bool = False
+    """Says whether Spark shows a stored default, and not NULL, for a file that lacks the column."""
 
 
 class Struct(msgspec.Struct, frozen=True, kw_only=True):
@@ -36,11 +38,14 @@ class Struct(msgspec.Struct, frozen=True, kw_only=True):
 
 class Array(msgspec.Struct, frozen=True, kw_only=True):
     element: "DataType"
+    ids: tuple[int | None] = (None,)
+    """Gives the field id of the element, which the log has only if the table is also meant for Iceberg."""
 
 
 class Map(msgspec.Struct, frozen=True, kw_only=True):
     key: "DataType"
     value: "DataType"
+    ids: tuple[int | None, int | None] = (None, None)
 
 
 DataType = str | Struct | Array | Map
@@ -89,10 +94,12 @@ def members_of(data_type: DataType) -> tuple[Field, ...]:
     """Return a struct's fields, or the parts of an array or a map as if they were fields."""
     if isinstance(data_type, Struct):
         return data_type.fields
+    if isinstance(data_type, str):
+        return ()
     names = ("element",) if isinstance(data_type, Array) else ("key", "value")
     return tuple(
-        Field(name=name, type=inner, physical=name, id=None, comment="", widenings=())
-        for name, inner in zip(names, inner_types(data_type), strict=False)
+        Field(name=name, type=inner, physical=name, id=number, comment="", widenings=())
+        for name, inner, number in zip(names, inner_types(data_type), data_type.ids, strict=True)
     )
 
 
@@ -137,25 +144,33 @@ def _fields(struct: Mapping[str, Any], mapped: bool, depth: int) -> tuple[Field,
 
 def _field(raw: Mapping[str, Any], mapped: bool, depth: int) -> Field:
     notes = raw.get("metadata") or {}
+    physical = str(notes.get("delta.columnMapping.physicalName", raw["name"]) if mapped else raw["name"])
     number = notes.get("delta.columnMapping.id") if mapped else None
-    if not isinstance(number, int | None):
+    part_ids = (notes.get("delta.columnMapping.nested.ids") if mapped else None) or {}
+    if not all(isinstance(one, int | None) for one in (number, *part_ids.values())):
         raise ValueError("a column's id is no number")
     field = Field(
         name=str(raw["name"]),
-        type=_type(raw["type"], mapped, depth),
-        physical=str(notes.get("delta.columnMapping.physicalName", raw["name"]) if mapped else raw["name"]),
+        type=_type(raw["type"], mapped, depth, physical, part_ids),
+        physical=physical,
         id=number,
         comment=str(notes.get("comment") or ""),
         widenings=tuple(
             Widening(old=str(change["fromType"]), new=str(change["toType"]), inside=bool(change.get("fieldPath")))
             for change in notes.get("delta.typeChanges", ())
         ),
+        has_default_for_old_files=str(notes.get("EXISTS_DEFAULT", "NULL")).upper() != "NULL",
     )
     (field.name + field.physical + field.comment).encode()  # This raises on half a surrogate pair.
     return field
 
 
-def _type(raw: Any, mapped: bool, depth: int) -> DataType:
+def _type(raw: Any, mapped: bool, depth: int, path: str, part_ids: Mapping[str, int]) -> DataType:
+    """Parse a type. `part_ids` gives the ids of the parts of arrays and maps, by dotted paths that start at `path`."""
+
+    def part(key: str, name: str) -> DataType:
+        return _type(raw[key], mapped, depth + 1, f"{path}.{name}", part_ids)
+
     if isinstance(raw, str):
         return _primitive(raw)
     if depth > MAX_NESTING:
@@ -164,16 +179,18 @@ def _type(raw: Any, mapped: bool, depth: int) -> DataType:
         case "struct":
             return Struct(fields=_fields(raw, mapped, depth + 1))
         case "array":
-            return Array(element=_type(raw["elementType"], mapped, depth + 1))
+            return Array(element=part("elementType", "element"), ids=(part_ids.get(f"{path}.element"),))
         case "map":
-            return Map(key=_type(raw["keyType"], mapped, depth + 1), value=_type(raw["valueType"], mapped, depth + 1))
+            ids = part_ids.get(f"{path}.key"), part_ids.get(f"{path}.value")
+            return Map(key=part("keyType", "key"), value=part("valueType", "value"), ids=ids)
         case "udt":
-            return _type(raw["sqlType"], mapped, depth + 1)
+            return _type(raw["sqlType"], mapped, depth + 1, path, part_ids)
     return _primitive(str(raw["type"]))
 
 
 def _primitive(name: str) -> str:
-    name = name.replace(" ", "")
+    if not name.startswith("interval "):
+        name = name.replace(" ", "")
     name.encode()  # This raises on half a surrogate pair.
     if name.startswith("decimal("):
         precision, scale = decimal_size(name)

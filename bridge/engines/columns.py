@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from bridge.config.options import Options
 from bridge.config.parsers import Name
-from bridge.delta.schema import Array, DataType, Field, Struct, inner_types, nested_fields, primitives
+from bridge.delta.schema import Array, DataType, Field, Struct, inner_types, members_of, nested_fields, primitives
 from bridge.delta.table_configuration import TableConfiguration
 from bridge.engines.profiles import METASTORE, Dialect, Engine
 from bridge.errors import Refused, UsageError
@@ -76,8 +76,16 @@ def check_columns(columns: Columns, engine: Engine) -> None:
 
 
 def check_iceberg_columns(columns: Columns, engine: Engine) -> None:
+    owners: dict[str, Column] = {}
     for column in columns.all:
-        fault = _fault_of_type(column, engine)
+        fault = _fault_in_any_format(column, engine)
+        names = list(_dotted_names(column.name.lower(), column.type))
+        for name in names:
+            if name in owners:
+                fault = f"the name {name!r} would stand for two fields, one of them in {owners[name].name!r}"
+            owners[name] = column
+        if engine.max_members and len(names) - 1 > engine.max_members:
+            fault = f"it has {len(names) - 1:,} nested fields, and {engine.max_members:,} are allowed"
         for member in nested_fields(column.type):
             if not engine.member_name(member.name):
                 fault = f"the name {member.name!r} has characters that it cannot take"
@@ -110,6 +118,13 @@ def type_name(data_type: DataType, dialect: Dialect) -> str:
     return shape.format(*(type_name(part, dialect) for part in inner_types(data_type)))
 
 
+def _dotted_names(name: str, data_type: DataType) -> Iterator[str]:
+    """Yield the names by which Iceberg knows a column and all that is nested in it."""
+    yield name
+    for member in members_of(data_type):
+        yield from _dotted_names(f"{name}.{member.name.lower()}", member.type)
+
+
 def _unsupported(column: Column, engine: Engine, fault: str) -> Refused:
     return Refused(
         f"{engine.title} cannot represent the column {column.name!r}: {fault}.",
@@ -118,7 +133,9 @@ def _unsupported(column: Column, engine: Engine, fault: str) -> Refused:
     )
 
 
-def _fault_of_type(column: Column, engine: Engine) -> str | None:
+def _fault_in_any_format(column: Column, engine: Engine) -> str | None:
+    if engine.hidden_columns & {column.name.lower(), column.stored.lower()}:
+        return "the engine has a hidden column of that name"
     for name in sorted(primitives(column.type)):
         if name == "decimal" or not (re.fullmatch(r"decimal\(\d+,\d+\)", name) or name in engine.dialect.types):
             return f"it has the type {name}"
@@ -127,7 +144,7 @@ def _fault_of_type(column: Column, engine: Engine) -> str | None:
 
 def _fault(column: Column, columns: Columns, engine: Engine) -> str | None:
     """Return why an engine cannot read a column of a symlink table, or None if it can."""
-    if fault := _fault_of_type(column, engine):
+    if fault := _fault_in_any_format(column, engine):
         return fault
     if column in columns.partition and column.type == "binary":
         return "it is a binary partition column"

@@ -26,11 +26,28 @@ class Trait(Enum):
     FOREIGN_IDS = "carry other field ids than the table's"
     NO_IDS = "hold columns under other names and carry no field ids"
     RENAMED_MEMBERS = "hold struct fields under other names"
+    PARTS_WITHOUT_IDS = "carry field ids, but not the table's on the parts of an array or a map"
+    WITHOUT_IDS = "carry no field ids"
+    MILLISECONDS = "hold timestamps in milliseconds"
+    UNSIGNED = "hold unsigned integers"
+    LEGACY_LIST = "hold an array in one of Parquet's older forms"
+    OTHER_ELEMENT_NAME = "call the elements of an array by another name than `element`"
 
     COARSE_TIMESTAMPS = "hold timestamps as INT96 or in milliseconds"
     MICROSECONDS = "hold timestamps finer than milliseconds"
     LONG_TEXT = "hold text of over 65,535 bytes"
+    TEXT_OVER_16_KB = "hold text of over 16,384 bytes"
+    LONG_BINARY = "hold binary values of over 64,000 bytes"
+
+    @property
+    def code_when_cut(self) -> str:
+        return "cuts_long_text" if self in LENGTH_LIMITS else f"cuts_{self.name.lower()}"
 
 
 NO_ENGINE_READS = frozenset({Trait.LEGACY_CALENDAR, Trait.OTHER_TYPE, Trait.NULL_TYPE})
-LONGEST_TEXT = 65_535
+LENGTH_LIMITS = {
+    Trait.LONG_TEXT: ("string", 65_535),
+    Trait.TEXT_OVER_16_KB: ("string", 16_384),
+    Trait.LONG_BINARY: ("binary", 64_000),
+}
+"""A file has each of these traits if a value of that type has more than that many bytes."""

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from bridge.engines.file_traits import NO_ENGINE_READS, Trait
 from bridge.engines.path_rules import PathRule
-from bridge.engines.profiles import ENGINES, HIVE, Engine
+from bridge.engines.profiles import ENGINES, HIVE, TRINO, Engine
 
 ANY_PATH = PathRule(description="any path")
 
@@ -21,17 +21,31 @@ _TRINO_MISREADS_UNDER_A_FILTER = frozenset({Trait.FLOAT_AS_DOUBLE, Trait.DECIMAL
 _PRESTO_MISREADS = (ENGINES["presto"].misreads - {Trait.WIDER_INTEGER, Trait.NULL_TYPE}) | {
     Trait.FOREIGN_IDS, Trait.NO_IDS, Trait.RENAMED_MEMBERS,
 }  # fmt: skip
+_TRINO_HIDDEN_COLUMNS = frozenset({"$path", "$file_modified_time"})
+_MAY_BE_MISREAD = (Trait.MILLISECONDS, Trait.PARTS_WITHOUT_IDS)
 
-SPECIFICATION = Engine(
+_ANY_READER = Engine(
     title="An Iceberg reader",
     dialect=HIVE,
     statements=(),
     member_name=bool,
+    table_name=r"[^\x00-\x1f]+",
     path_rule=ANY_PATH,
     misreads=_AGAINST_THE_SPECIFICATION,
     applies_delete_files=True,
 )
+SPECIFICATION = replace(
+    _ANY_READER,
+    doubts={
+        Trait.MILLISECONDS: "which Iceberg's Java reader, as in Spark, misreads",
+        Trait.PARTS_WITHOUT_IDS: "which DuckDB reads as NULL, and on which Iceberg's Java reader fails",
+    },
+)
 """This profile stands in when no engine is named."""
+
+
+def _undocumented(name: str, *traits: Trait) -> dict[Trait, str]:
+    return dict.fromkeys(traits, f"which {ENGINES[name].title} is not known to read rightly")
 
 
 def _for_iceberg(name: str, *statements: str) -> Engine:
@@ -43,6 +57,7 @@ def _for_iceberg(name: str, *statements: str) -> Engine:
         reach="anywhere",
         one_folder=False,
         member_name=bool,
+        hidden_columns=frozenset(),
         misreads=_AGAINST_THE_SPECIFICATION,
         cuts_partition_microseconds=Trait.MICROSECONDS in ENGINES[name].cuts,
         applies_delete_files=True,
@@ -53,12 +68,17 @@ ICEBERG_ENGINES = {
     "athena": replace(
         _for_iceberg("athena", "iceberg"),
         misreads=_TRINO_MISREADS - {Trait.LZ4_RAW, Trait.BROTLI, Trait.BYTE_STREAM_SPLIT},  # Athena is built on Trino.
+        doubts=_undocumented("athena", *_MAY_BE_MISREAD),
+        hidden_columns=_TRINO_HIDDEN_COLUMNS,
+        reads_infinite_partitions=False,
         misreads_at_top=_TRINO_MISREADS_UNDER_A_FILTER,
         wants_zoneless_timestamps=True,
     ),
     "trino": replace(
         _for_iceberg("trino", "iceberg"),
         misreads=_TRINO_MISREADS,
+        hidden_columns=_TRINO_HIDDEN_COLUMNS,
+        reads_infinite_partitions=False,
         misreads_at_top=_TRINO_MISREADS_UNDER_A_FILTER,
         wants_zoneless_timestamps=True,
     ),
@@ -70,8 +90,31 @@ ICEBERG_ENGINES = {
         wants_zoneless_timestamps=True,
         misread_partition_types=frozenset({"timestamp", "timestamp_ntz"}),
     ),
-    "redshift": _for_iceberg("redshift", "iceberg"),
+    "redshift": replace(
+        _for_iceberg("redshift", "iceberg"),
+        hidden_columns=ENGINES["redshift"].hidden_columns,
+        cuts=frozenset({Trait.TEXT_OVER_16_KB, Trait.LONG_BINARY}),
+        doubts=_undocumented("redshift", *_MAY_BE_MISREAD),
+    ),
     "snowflake": replace(
-        _for_iceberg("snowflake", "iceberg_schema", "iceberg_table", "iceberg_refresh"), reach="bucket"
+        _for_iceberg("snowflake", "iceberg_schema", "iceberg_table", "iceberg_refresh"),
+        reach="bucket",
+        misreads=_AGAINST_THE_SPECIFICATION | {Trait.UNSIGNED, Trait.LEGACY_LIST},
+        doubts=_undocumented("snowflake", *_MAY_BE_MISREAD, Trait.WITHOUT_IDS, Trait.OTHER_ELEMENT_NAME),
+        max_members=1000,
+        takes_field_id_zero=False,
+    ),
+    "spark": replace(
+        _ANY_READER,
+        title="Spark",
+        statements=("iceberg",),
+        misreads=_AGAINST_THE_SPECIFICATION | {Trait.MILLISECONDS, Trait.PARTS_WITHOUT_IDS},
+    ),
+    "duckdb": replace(
+        _ANY_READER,
+        title="DuckDB",
+        dialect=TRINO,
+        statements=("iceberg",),
+        misreads=_AGAINST_THE_SPECIFICATION | {Trait.PARTS_WITHOUT_IDS},
     ),
 }

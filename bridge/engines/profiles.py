@@ -130,7 +130,11 @@ class Engine(Struct, frozen=True, kw_only=True):
     """This tells whether the engine reads a struct that has a field of a given name."""
     table_name: str = r"(?a)\w+"
     name_bytes: int = 255
+    hidden_columns: frozenset[str] = frozenset()
+    """The engine adds these columns to every table, and fails on a table that has one of its own."""
     max_columns: int | None = None
+    max_members: int | None = None
+    """A nested column may have this many fields and parts, at all depths together."""
     path_rule: PathRule = _HIDDEN_FILES
     reach: str = "anywhere"
     """Data files may lie `anywhere`, in the manifests' `bucket`, or in the `table`'s folder."""
@@ -151,10 +155,18 @@ class Engine(Struct, frozen=True, kw_only=True):
     """A catalog table must have these types in place of Hive's usual ones, for the engine to read values intact."""
     cautions: frozenset[Trait] = frozenset()
     """With no engine named, these traits bring only a warning, though Trino fails on them unless it is named."""
+    doubts: Mapping[Trait, str] = {}
+    """A file with one of these traits is copied if that is allowed. Otherwise a warning ends with this clause."""
     applies_delete_files: bool = False
     wants_zoneless_timestamps: bool = False
     """Under Iceberg, the engine needs Delta's `timestamp` to be declared with no zone."""
     misread_partition_types: frozenset[str] = frozenset()
+    reads_infinite_partitions: bool = True
+    takes_field_id_zero: bool = True
+
+    @property
+    def name_in_sentence(self) -> str:
+        return self.title.replace("An ", "an ")
 
     @property
     def reads_narrower_integers(self) -> bool:
@@ -172,11 +184,13 @@ def _hive_type_parser_takes(name: str) -> bool:
     )
 
 
+_HIVE_HIDDEN_COLUMNS = frozenset({"$path", "$file_size", "$file_modified_time"})
 _HIVE_STATEMENTS = ("database", "table", "partitions", "null_partitions", "view")
 
 ENGINES = {
     "athena": Engine(
         title="Athena",
+        hidden_columns=_HIVE_HIDDEN_COLUMNS,
         dialect=HIVE,
         statements=_HIVE_STATEMENTS,
         only_schemes=_S3,
@@ -186,6 +200,7 @@ ENGINES = {
     ),
     "trino": Engine(
         title="Trino",
+        hidden_columns=_HIVE_HIDDEN_COLUMNS,
         dialect=HIVE,
         statements=_HIVE_STATEMENTS,
         member_name=_hive_type_parser_takes,
@@ -196,6 +211,7 @@ ENGINES = {
     ),
     "presto": Engine(
         title="Presto",
+        hidden_columns=_HIVE_HIDDEN_COLUMNS,
         dialect=HIVE,
         statements=_HIVE_STATEMENTS,
         member_name=re.compile(r"(?a)(?!\d)\w+").fullmatch,
@@ -215,8 +231,7 @@ ENGINES = {
         title="Redshift Spectrum",
         dialect=REDSHIFT,
         statements=("schema", "table", "partitions", "view_schema", "view"),
-        # $path and the like are its pseudocolumns.
-        column_name=r"(?!\s|.*\$\{|.*\s$|(?i:\$(path|size|spectrum_oid))$)[^,\x00-\x1f]+",
+        hidden_columns=frozenset({"$path", "$size", "$spectrum_oid"}),
         name_bytes=127,
         max_columns=1598,
         path_rule=PathRule(

@@ -6,7 +6,7 @@ import msgspec
 
 from bridge.datafiles.parquet.footer import Footer, Node
 from bridge.datafiles.readers import ReadSchema
-from bridge.delta.schema import Array, DataType, Field, FieldPath, Map, Struct, decimal_size, lowered
+from bridge.delta.schema import Array, DataType, Field, FieldPath, Map, Struct, decimal_size, lowered, members_of
 from bridge.engines.file_traits import Trait
 
 _INTEGER_BITS = {"byte": 8, "short": 16, "integer": 32, "long": 64}
@@ -25,58 +25,102 @@ class FoundColumn(msgspec.Struct, frozen=True, kw_only=True):
     """Gives the keys in the log's statistics. It is None inside an array or a map, which have no statistics."""
 
 
-def find_columns(footer: Footer, schema: ReadSchema) -> Iterator[FoundColumn | tuple[str, Trait]]:
-    """Yield each column that the file holds, and the name and the trait of each column with the wrong shape."""
+Found = FoundColumn | tuple[str, Trait]
+"""This is a column that the file holds, or the name of a top-level column with a trait of its shape."""
 
-    def members(fields: Sequence[Field], group: Node) -> Iterator[tuple[Field, list[Node]]]:
-        matches = schema.match(fields, [(child.name, child.field_id) for child in group.children])
+
+class _Place(msgspec.Struct, frozen=True, kw_only=True):
+    """Says where a field lies, in the table and in the file."""
+
+    column: str
+    physical_path: FieldPath
+    parquet_path: str
+    has_statistics: bool
+
+    def inside(self, member: Field, nodes: Sequence[Node], *, is_part: bool) -> "_Place":
+        return _Place(
+            column=self.column,
+            physical_path=(*self.physical_path, member.physical),
+            parquet_path=".".join([self.parquet_path, *(node.name for node in nodes)]),
+            has_statistics=self.has_statistics and not is_part,
+        )
+
+
+class ColumnFinder:
+    """Walks the table's columns and a footer's schema side by side."""
+
+    def __init__(self, footer: Footer, schema: ReadSchema) -> None:
+        self._root = footer.root
+        self._schema = schema
+        self._carried = dict(fields_in(footer.root)) if schema.ids is not None else {}
+        self._has_ids = any(number is not None for number in self._carried.values())
+
+    def find(self) -> Iterator[Found]:
+        schema = self._schema
+        if schema.ids is not None and schema.fields:
+            if not self._has_ids:
+                yield schema.fields[0].name, Trait.WITHOUT_IDS
+                if self._has_other_names(schema.fields, self._root):
+                    yield (schema.renamed() or schema.fields)[0].name, Trait.NO_IDS
+            elif schema.mapping != "id" and (path := _with_foreign_id(self._carried, schema.ids)):
+                yield path[0], Trait.FOREIGN_IDS
+        for field, nodes in self._members(schema.fields, self._root):
+            if len(nodes) > 1:
+                yield field.name, Trait.TWIN_NAMES
+            place = _Place(
+                column=field.name, physical_path=(field.physical,), parquet_path=nodes[0].name, has_statistics=True
+            )
+            yield from self._visit(field.type, nodes[0], place)
+
+    def _visit(self, kind: DataType, node: Node, place: _Place) -> Iterator[Found]:
+        if isinstance(kind, str) and node.physical:
+            keys = place.physical_path if place.has_statistics else None
+            yield FoundColumn(
+                name=place.column, type=kind, node=node, parquet_path=place.parquet_path, statistics_path=keys
+            )
+        elif isinstance(kind, Struct) and not node.physical:
+            yield from self._visit_struct(kind, node, place)
+        elif isinstance(kind, Array) and (steps := _steps_to_element(node)) is not None:
+            if len(steps) < 2:
+                yield place.column, Trait.LEGACY_LIST
+            elif steps[-1].name != "element":
+                yield place.column, Trait.OTHER_ELEMENT_NAME
+            yield from self._visit_part(members_of(kind)[0], steps[-1] if steps else node, steps, place)
+        elif isinstance(kind, Map) and len(node.children) == 1 and len(node.children[0].children) == 2:
+            pairs = node.children[0]
+            for part, child in zip(members_of(kind), pairs.children, strict=True):
+                yield from self._visit_part(part, child, [pairs, child], place)
+        elif kind != "variant":
+            yield place.column, Trait.OTHER_TYPE
+
+    def _visit_struct(self, kind: Struct, node: Node, place: _Place) -> Iterator[Found]:
+        found = list(self._members(kind.fields, node))
+        if not found:
+            yield place.column, Trait.NO_MEMBERS
+        if self._schema.ids is not None and self._has_other_names(kind.fields, node):
+            yield place.column, Trait.RENAMED_MEMBERS
+        for field, nodes in found:
+            if len(nodes) > 1:
+                yield place.column, Trait.TWIN_NAMES
+            yield from self._visit(field.type, nodes[0], place.inside(field, nodes[:1], is_part=False))
+
+    def _visit_part(self, part: Field, node: Node, steps: Sequence[Node], parent: _Place) -> Iterator[Found]:
+        place = parent.inside(part, steps, is_part=True)
+        if self._has_ids and self._schema.ids and node.field_id != self._schema.ids[lowered(place.physical_path)]:
+            yield place.column, Trait.PARTS_WITHOUT_IDS
+        yield from self._visit(part.type, node, place)
+
+    def _members(self, fields: Sequence[Field], group: Node) -> Iterator[tuple[Field, list[Node]]]:
+        matches = self._schema.match(fields, [(child.name, child.field_id) for child in group.children])
         for field, positions in zip(fields, matches, strict=True):
             if positions:
                 yield field, [group.children[position] for position in positions]
 
-    def has_other_names(fields: Sequence[Field], group: Node) -> bool:
+    def _has_other_names(self, fields: Sequence[Field], group: Node) -> bool:
         """Tell whether an engine that goes by the table's names would miss a field, or find a dropped one."""
         by_name = {child.name.lower(): [child] for child in group.children}
-        found = {field.name: nodes for field, nodes in members(fields, group)}
+        found = {field.name: nodes for field, nodes in self._members(fields, group)}
         return any(by_name.get(field.name.lower()) != found.get(field.name) for field in fields)
-
-    def visit(
-        name: str, kind: DataType, node: Node, path: str, keys: tuple[str, ...] | None
-    ) -> Iterator[FoundColumn | tuple[str, Trait]]:
-        if isinstance(kind, str) and node.physical:
-            yield FoundColumn(name=name, type=kind, node=node, parquet_path=path, statistics_path=keys)
-        elif isinstance(kind, Struct) and not node.physical:
-            found = list(members(kind.fields, node))
-            if not found:
-                yield name, Trait.NO_MEMBERS
-            if schema.ids is not None and has_other_names(kind.fields, node):
-                yield name, Trait.RENAMED_MEMBERS
-            for field, nodes in found:
-                if len(nodes) > 1:
-                    yield name, Trait.TWIN_NAMES
-                inner_keys = None if keys is None else (*keys, field.physical)
-                yield from visit(name, field.type, nodes[0], f"{path}.{nodes[0].name}", inner_keys)
-        elif isinstance(kind, Array) and (steps := _steps_to_element(node)) is not None:
-            inner_path = ".".join([path, *(step.name for step in steps)])
-            yield from visit(name, kind.element, steps[-1] if steps else node, inner_path, None)
-        elif isinstance(kind, Map) and len(node.children) == 1 and len(node.children[0].children) == 2:
-            pairs = node.children[0]
-            for inner, child in zip((kind.key, kind.value), pairs.children, strict=True):
-                yield from visit(name, inner, child, f"{path}.{pairs.name}.{child.name}", None)
-        elif kind != "variant":
-            yield name, Trait.OTHER_TYPE
-
-    if schema.ids is not None and schema.fields:
-        carried = dict(fields_in(footer.root))
-        if all(number is None for number in carried.values()):
-            if has_other_names(schema.fields, footer.root):
-                yield (schema.renamed() or schema.fields)[0].name, Trait.NO_IDS
-        elif schema.mapping != "id" and (path := _with_foreign_id(carried, schema.ids)):
-            yield path[0], Trait.FOREIGN_IDS
-    for field, nodes in members(schema.fields, footer.root):
-        if len(nodes) > 1:
-            yield field.name, Trait.TWIN_NAMES
-        yield from visit(field.name, field.type, nodes[0], nodes[0].name, (field.physical,))
 
 
 def fields_in(group: Node, path: FieldPath = ()) -> Iterator[tuple[FieldPath, int | None]]:
@@ -94,7 +138,7 @@ def fields_in(group: Node, path: FieldPath = ()) -> Iterator[tuple[FieldPath, in
 
 
 def _with_foreign_id(carried: Mapping[FieldPath, int | None], ids: Mapping[FieldPath, int]) -> FieldPath | None:
-    """Find a field with a wrong id. If a file has any id, readers need all but those of array and map parts."""
+    """Find a field with a wrong or a missing id. A part of an array or a map with no id is a trait of its own."""
     in_use = set(ids.values())
     for path, number in carried.items():
         wanted = ids.get(lowered(path))

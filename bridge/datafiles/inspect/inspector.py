@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import partial
 
 from msgspec import Struct, structs
@@ -39,7 +39,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     """Says whether the copy must leave Spark's legacy calendar."""
     misread: bool = False
     """Says whether the fault is one that only some files of a table have, and that its log does not hint at."""
-    warnings: tuple[Notice, ...] = ()
+    warnings: Mapping[Trait | None, Notice] = {}
+    """Holds each warning under its trait, so that a run gives it only once."""
     corrected: DataFile | None = None
     """Replaces the log's record if its size or rows are wrong. Engines that go by field ids trust those figures."""
     extra_fields: tuple[tuple[FieldPath, int | None], ...] = ()
@@ -55,6 +56,7 @@ class Inspector:
         self._schema = schema
         self._engines = engines
         self._traits = {trait for e in engines for trait in e.misreads | e.misreads_at_top | e.cuts | e.cautions}
+        self._traits.update(*(engine.doubts for engine in engines))
         self._matches_columns = schema.ids is None and schema.may_differ()
         self._log_statistics: dict[str, str | None] | None = None
         self._reading_statistics = threading.Lock()
@@ -88,22 +90,29 @@ class Inspector:
             if self._matches_columns:
                 raise
             text = f"The data file {location} is missing, so queries that need it will fail."
-            return Finding(warnings=(Notice(code="data_file_missing", text=text),))
+            return Finding(warnings={None: Notice(code="data_file_missing", text=text)})
 
     def _finding_for(self, reader: DataFileReader, traits: dict[Trait, str], at_top: set[Trait]) -> Finding:
-        misread, warnings = None, []
+        misread = None
+        warnings: dict[Trait | None, Notice] = {}
         for trait, column in traits.items():
+            what = f"{trait.value} (in {column!r})"
             for engine in self._engines:
                 if trait in engine.misreads | (engine.misreads_at_top & at_top):
-                    misread = misread or f"{trait.value} (in {column!r}), which {engine.title} cannot read rightly"
+                    misread = misread or f"{what}, which {engine.name_in_sentence} cannot read rightly"
+                elif trait in engine.doubts and self._publication.options.rewrite:
+                    misread = misread or f"{what}, {engine.doubts[trait]}"
+                elif trait in engine.doubts:
+                    text = f"Data files {what}, {engine.doubts[trait]}. --rewrite would publish corrected copies."
+                    warnings.setdefault(trait, Notice(code="engine_limit", text=text))
                 elif trait in engine.cuts:
-                    text = f"Data files {trait.value} (in {column!r}), which {engine.title} cuts short."
-                    warnings.append(Notice(code=f"cuts_{trait.name.lower()}", text=text))
+                    text = f"Data files {what}, which {engine.title} cuts short."
+                    warnings.setdefault(trait, Notice(code=trait.code_when_cut, text=text))
                 elif trait in engine.cautions:
-                    text = f"Data files {trait.value} (in {column!r}). For Trino or Athena, name it with --engine."
-                    warnings.append(Notice(code="engine_limit", text=text))
+                    text = f"Data files {what}. For Trino or Athena, name it with --engine."
+                    warnings.setdefault(trait, Notice(code="engine_limit", text=text))
         if not (misread or self._matches_columns):
-            return Finding(warnings=tuple(warnings))
+            return Finding(warnings=warnings)
         if misread and not self._publication.options.rewrite and not self._matches_columns:
             return Finding(fault=misread, misread=True)
 
@@ -118,7 +127,7 @@ class Inspector:
         columns = describe_adapted_columns(adapter.schema, adapter.sources, rebased=rebase) if fault else ""
         if self._schema.ids is not None:
             columns += describe_field_ids(adapter.schema)
-        return Finding(fault=fault, columns=columns, rebase=rebase, misread=bool(misread), warnings=tuple(warnings))
+        return Finding(fault=fault, columns=columns, rebase=rebase, misread=bool(misread), warnings=warnings)
 
     def _statistics_of(self, file: DataFile, paths: set[str]) -> FileStatistics:
         """Return a file's statistics. They are most of a log and few files need them, so they are read on demand."""

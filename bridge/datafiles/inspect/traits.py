@@ -1,15 +1,16 @@
 """Find the traits of one data file. Its footer settles nearly all, and the log or the values settle the rest."""
 
 from collections.abc import Callable, Container
+from functools import partial
 
-from bridge.datafiles.inspect.columns import FoundColumn, find_columns, trait_of_type
+from bridge.datafiles.inspect.columns import ColumnFinder, FoundColumn, trait_of_type
 from bridge.datafiles.parquet import calendars
 from bridge.datafiles.parquet.footer import Chunk, Footer
 from bridge.datafiles.parquet.reader import DataFileReader
 from bridge.datafiles.readers import ReadSchema
 from bridge.delta.epoch import day_number
 from bridge.delta.statistics import FileStatistics
-from bridge.engines.file_traits import LONGEST_TEXT, Trait
+from bridge.engines.file_traits import LENGTH_LIMITS, Trait
 
 _BY_CODEC = {"LZ4_RAW": Trait.LZ4_RAW, "BROTLI": Trait.BROTLI}
 _UNITS_A_MILLISECOND = {"timestamp ms": 1, "timestamp us": 1000, "timestamp ns": 1_000_000}
@@ -39,7 +40,7 @@ class TraitFinder:
         traits: dict[Trait, str] = {}
         if not self._footer.rows:
             return traits
-        for found in find_columns(self._footer, schema):
+        for found in ColumnFinder(self._footer, schema).find():
             if isinstance(found, FoundColumn):
                 for trait in self._traits_of(found):
                     traits.setdefault(trait, found.name)
@@ -56,6 +57,10 @@ class TraitFinder:
             traits.append(Trait.BYTE_STREAM_SPLIT)
         if column.type == "timestamp" and (column.node.physical == "INT96" or column.node.annotation == "timestamp ms"):
             traits.append(Trait.COARSE_TIMESTAMPS)
+        if column.type.startswith("timestamp") and column.node.annotation == "timestamp ms":
+            traits.append(Trait.MILLISECONDS)
+        if column.node.annotation.startswith("uint"):
+            traits.append(Trait.UNSIGNED)
         of_type = trait_of_type(column)
         if of_type is Trait.OTHER_TYPE and column.node.annotation == "null":
             traits.append(Trait.NULL_TYPE)
@@ -65,11 +70,11 @@ class TraitFinder:
         if of_type is Trait.OTHER_TYPE or not chunks:
             return traits
 
-        tests = {
+        tests: dict[Trait, Callable[[FoundColumn, list[Chunk]], bool]] = {
             Trait.LARGE_UNSIGNED: self._has_large_unsigned,
             Trait.LEGACY_CALENDAR: self._has_legacy_values,
             Trait.MICROSECONDS: self._has_microseconds,
-            Trait.LONG_TEXT: self._has_long_text,
+            **{trait: partial(self._has_long_values, *limit) for trait, limit in LENGTH_LIMITS.items()},
         }
         return traits + [trait for trait, test in tests.items() if trait in self._wanted and test(column, chunks)]
 
@@ -104,15 +109,15 @@ class TraitFinder:
                 return True
         return self._may_sample_values and self._reader.starts_with_microseconds(column.parquet_path)
 
-    def _has_long_text(self, column: FoundColumn, chunks: list[Chunk]) -> bool:
-        if column.type != "string" or all(chunk.uncompressed_bytes <= LONGEST_TEXT for chunk in chunks):
+    def _has_long_values(self, kind: str, longest: int, column: FoundColumn, chunks: list[Chunk]) -> bool:
+        if column.type != kind or all(chunk.uncompressed_bytes <= longest for chunk in chunks):
             return False
         for chunk in chunks:
             longer_bound = max(len(chunk.minimum or b""), len(chunk.maximum or b""))
             average = chunk.uncompressed_bytes // max(chunk.values, 1)
-            if longer_bound > LONGEST_TEXT or average > 4 * LONGEST_TEXT:  # Page headers can hold two more copies.
+            if longer_bound > longest or average > 4 * longest:  # Page headers can hold two more copies.
                 return True
-        return self._may_sample_values and self._reader.longest_first_text(column.parquet_path) > LONGEST_TEXT
+        return self._may_sample_values and self._reader.longest_first_text(column.parquet_path) > longest
 
 
 def _integer_bounds(chunks: list[Chunk]) -> list[int] | None:

@@ -7,7 +7,7 @@ from bridge.datafiles.resolver import REWRITE, FileResolver
 from bridge.delta.table_configuration import TableConfiguration
 from bridge.delta.update import TableUpdate
 from bridge.engines.partitions import PartitionFolders
-from bridge.errors import Notice, Refused
+from bridge.errors import Notice, Refused, UsageError
 from bridge.formats.symlink.layout import COPIES, LINE_BREAKS
 from bridge.publication.publication import Publication
 
@@ -62,6 +62,8 @@ def _readers(publication: Publication, configuration: TableConfiguration) -> Rea
     if publication.readers:
         from bridge.engines.profiles import ENGINES
 
+        if unfit := [name for name in publication.readers if name not in ENGINES]:
+            raise UsageError(f"The engine {unfit[0]} reads only the Iceberg format.", "Pass --format iceberg.")
         engines = [ENGINES[name] for name in publication.readers]
     schema = ReadSchema(
         fields=configuration.without(options.skip_column).data_fields,
