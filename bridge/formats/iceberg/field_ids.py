@@ -1,20 +1,24 @@
 """Give each field an id, by its path in the data files. The metadata's name mapping is our only record of them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
 
 from bridge.delta.schema import Field, FieldPath, Struct, lowered, members_of
+from bridge.errors import Refused
 
 _FIRST_SPARE = 100_001
 """Delta's column mapping never gets this far. Ids from here on go to extra fields and parts of arrays and maps."""
 _LAST = 2**31 - 201  # Iceberg reserves the higher ids.
+_ALIAS = re.compile(r"^delta-bridge-hidden-[0-9]+-")
 
 
 class FieldIds:
     """Keeps each path's id for good, even after its column is dropped: readers fail on a field that is not mapped."""
 
-    def __init__(self, name_mapping: Sequence[Mapping[str, Any]] = ()) -> None:
+    def __init__(self, name_mapping: Sequence[Mapping[str, Any]], *, may_adopt_zero: bool) -> None:
+        self._lowest = 0 if may_adopt_zero else 1
         self.by_path: dict[FieldPath, int] = {}
         """Gives the id of each path. Paths are in lower case."""
         self._names: dict[FieldPath, set[str]] = {}
@@ -59,10 +63,33 @@ class FieldIds:
                 self.by_path[lowered(path)] = next(spare)
             self._names.setdefault(lowered(path), set()).add(path[-1])
 
-    def name_mapping(self) -> list[dict[str, Any]]:
+    def hidden(self, served: Container[int]) -> set[int]:
+        """Return the ids that the name mapping must hide, because a field in use has the same name with dots.
+
+        Readers index the mapping by such names, and fail if it has both a column `a.b` and a field `b` in `a`.
+        """
+        owners: dict[str, FieldPath] = {}
+        hidden = set()
+        for path, number in sorted(self.by_path.items(), key=lambda item: (item[1] not in served, item[0])):
+            name = ".".join(path)
+            if owners.setdefault(name, path) == path:
+                continue
+            if number in served:
+                raise Refused(
+                    f"Two fields have the name {name!r} in the data files, and Iceberg cannot tell them apart.",
+                    "Leave one of their columns out with --skip-column.",
+                    code="unsupported_column",
+                )
+            hidden.add(number)
+        return hidden
+
+    def name_mapping(self, hidden: Container[int]) -> list[dict[str, Any]]:
+        """Return the mapping as JSON values. A hidden field keeps its id, under names that no file has."""
         members: dict[FieldPath, list[dict[str, Any]]] = {}
         for path in sorted(self.by_path, key=lambda path: (-len(path), self.by_path[path])):
-            mapped = {"field-id": self.by_path[path], "names": sorted(self._names[path])}
+            number = self.by_path[path]
+            alias = f"delta-bridge-hidden-{number}-" if number in hidden else ""
+            mapped = {"field-id": number, "names": [alias + name for name in sorted(self._names[path])]}
             if path in members:
                 mapped["fields"] = members[path]
             members.setdefault(path[:-1], []).append(mapped)
@@ -70,13 +97,14 @@ class FieldIds:
 
     def _load(self, mapping: Sequence[Mapping[str, Any]], parent: FieldPath) -> None:
         for mapped in mapping:
-            path = (*parent, mapped["names"][0].lower())
+            names = [_ALIAS.sub("", name) for name in mapped["names"]]
+            path = (*parent, names[0].lower())
             self.by_path[path] = mapped["field-id"]
-            self._names[path] = set(mapped["names"])
+            self._names[path] = set(names)
             self._load(mapped.get("fields", ()), path)
 
     def _adopt(self, path: FieldPath, number: int | None) -> None:
-        if number is not None and 0 <= number <= _LAST and number not in self._taken:
+        if number is not None and self._lowest <= number <= _LAST and number not in self._taken:
             self.by_path[path] = number
             self._taken.add(number)
 

@@ -89,7 +89,7 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
         steps=(*found.derived_files.steps(), *steps),
         published=published,
         wrong_partitions={"": fault} if fault else {},
-        warnings=(*found.warnings, *lost_snapshots(revision)),
+        warnings=(*found.warnings, *table.partitions.warnings.values(), *lost_snapshots(revision)),
         files_by_partition=files_by_partition,
     )
 
@@ -120,7 +120,8 @@ class _Comparison:
         self.same_files = self._ranges.pairs_have_same_files
 
         right = [number for number in range(len(self.held)) if number not in self._ranges.wrong_pairs]
-        if overlap([self.held[number] for number in right]) > MOST_OVERLAP:
+        lacks_ranges = any(pair.ranges is None for pair in self.held)
+        if lacks_ranges or overlap([self.held[number] for number in right]) > MOST_OVERLAP:
             right = []
         self.kept = [self.held[number] for number in right]
         self.drafts = [*self._ranges.drafts(right), *drafts_of_files(self.pending, self.derived_files)]

@@ -57,8 +57,8 @@ def _plan(publication: Publication, changes: Changes, before: PublishedVersion) 
     if not revision.can_keep_manifests or (revision.is_redefined() and checks_every_footer):
         raise NeedsSnapshot("the partitioning, the column mapping or a column's type changed")
     pairs = read_manifest_list(store, previous.snapshot)
-    if overlap(pairs) > MOST_OVERLAP:
-        raise NeedsSnapshot("the manifests are due to be sorted anew")
+    if overlap(pairs) > MOST_OVERLAP or any(pair.ranges is None for pair in pairs):
+        raise NeedsSnapshot("the manifests are due to be written anew")
 
     served = table.resolver.resolve(list(changes.files()))
     warnings = table.finish()
@@ -84,7 +84,7 @@ def _plan(publication: Publication, changes: Changes, before: PublishedVersion) 
         retired=retire(before.retired, {*before.retired, *dropped_copies} - derived_files.copies),
         has_misread_files=before.has_misread_files or table.resolver.found_misread_files,
     )
-    warnings += lost_snapshots(revision)
+    warnings += [*table.partitions.warnings.values(), *lost_snapshots(revision)]
     return Plan(publication=publication, update=changes, steps=steps, published=published, warnings=tuple(warnings))
 
 

@@ -50,7 +50,7 @@ def encode_manifest_list(
 ) -> bytes:
     records = []
     for pair in pairs:
-        summaries = avro.optional(None if pair.ranges is None else _summaries(pair.ranges, columns))
+        summaries = avro.optional(_summaries(pair.ranges or [], columns))
         for content, file in enumerate(pair.manifests):
             numbers = (
                 *(file.length, spec_id, content, pair.sequence, pair.min_sequence, pair.snapshot_id),
@@ -81,7 +81,7 @@ def _summaries(ranges: Ranges, columns: Sequence[PartitionColumn]) -> bytes:
     summaries = []
     for column, (has_null, *bounds) in zip(columns, ranges, strict=True):
         encoded = [None if bound is None else avro.sized(as_bound(column.type, bound)) for bound in bounds]
-        summaries.append(bytes([has_null]) + b"".join(map(avro.optional, [bytes([False]), *encoded])))
+        summaries.append(bytes([has_null]) + b"".join(map(avro.optional, [bytes([column.is_float]), *encoded])))
     return avro.array(summaries)
 
 

@@ -65,6 +65,7 @@ class ManifestPair(Struct, frozen=True, kw_only=True):
     sequence: int
     min_sequence: int
     ranges: Ranges | None
+    """This is None in a pair that an earlier release wrote for a float column. Redshift fails on that, so it goes."""
 
     @property
     def manifests(self) -> list[ManifestFile]:
@@ -121,7 +122,7 @@ class ManifestWriter:
             snapshot_id=self._snapshot_id,
             sequence=self._sequence,
             min_sequence=min((source.min_sequence for source in draft.sources), default=self._sequence),
-            ranges=self._partitions.ranges(partitions, [source.ranges for source in draft.sources]),
+            ranges=self._partitions.ranges(partitions, [source.ranges or [] for source in draft.sources]),
         )
 
     def _write(self, number: int, records: ArrowArray, positions: ArrowArray, of_deletes: bool) -> ManifestFile:

@@ -1,5 +1,6 @@
 """Turn Delta's partitions into Iceberg's identity partitions."""
 
+import math
 import re
 import struct
 import threading
@@ -11,7 +12,8 @@ from msgspec import Struct
 from bridge.delta.actions import PartitionValues
 from bridge.delta.schema import Field
 from bridge.engines.partitions import PartitionFolders
-from bridge.errors import Refused
+from bridge.engines.profiles import Engine
+from bridge.errors import Notice, Refused
 from bridge.formats.iceberg import avro
 from bridge.formats.iceberg.values import Value, as_avro, avro_type, parse_value
 
@@ -26,13 +28,36 @@ class PartitionColumn(Struct, frozen=True, kw_only=True):
     type: str
     """Names the column's Iceberg type."""
 
+    @property
+    def is_float(self) -> bool:
+        return self.type in ("float", "double")
+
+    @property
+    def avro_name(self) -> str:
+        """Return the column's name in a manifest, escaped as Iceberg's library escapes it."""
+        return re.sub(r"(?a)^(?=\d)|\W", lambda odd: f"_x{ord(odd[0]):X}" if odd[0] else "_", self.field.name)
+
 
 class Partitions:
     """Numbers the partitions that a plan meets. It is safe to use from several threads."""
 
-    def __init__(self, columns: Sequence[PartitionColumn], folders: PartitionFolders) -> None:
+    def __init__(
+        self, columns: Sequence[PartitionColumn], folders: PartitionFolders, engines: Sequence[Engine]
+    ) -> None:
+        """`engines` holds only the engines that are named."""
+        by_avro_name: dict[str, PartitionColumn] = {}
+        for column in columns:
+            first = by_avro_name.setdefault(column.avro_name, column)
+            if first is not column:
+                raise Refused(
+                    f"The partition columns {first.field.name!r} and {column.field.name!r} have one name in Avro.",
+                    "Leave one out with --skip-column, or rename it in the table.",
+                    code="unsupported_column",
+                )
         self.columns = columns
-        self._folders = folders
+        self._folders, self._engines = folders, engines
+        self.warnings: dict[str, Notice] = {}
+        """Holds at most one warning for each column, by its name."""
         self._numbers: dict[tuple[str | None, ...], int] = {}
         self._mutex = threading.Lock()
         self.values: list[Partition] = []
@@ -53,43 +78,54 @@ class Partitions:
                 self.names.append("/".join(f"{c.field.name}={t}" for c, t in zip(self.columns, texts, strict=True)))
             return self._numbers[texts]
 
-    def ranges(self, numbers: Iterable[int], others: Iterable[Ranges | None]) -> Ranges | None:
-        """Return ranges that cover these partitions and the other ranges, or None, which rules nothing out."""
+    def ranges(self, numbers: Iterable[int], others: Sequence[Ranges]) -> Ranges:
+        """Return ranges that cover these partitions and the other ranges."""
         partitions = [self.values[number] for number in numbers]
-        known = []
-        for other in others:
-            if other is None:
-                return None
-            known.append(other)
-        ranges = []
+        ranges: Ranges = []
         for position, column in enumerate(self.columns):
-            if column.type in ("float", "double"):  # Readers differ on NaN and on the two zeros.
-                return None
+            if column.is_float:  # Readers differ on NaN and on the two zeros, so this range rules nothing out.
+                ranges.append([True, -math.inf, math.inf])
+                continue
             values: list[Any] = [partition[position] for partition in partitions]
-            has_null = None in values or any(other[position][0] for other in known)
-            values += [bound for other in known for bound in other[position][1:]]
+            has_null = None in values or any(other[position][0] for other in others)
+            values += [bound for other in others for bound in other[position][1:]]
             values = [value for value in values if value is not None]
             ranges.append([has_null, min(values, default=None), max(values, default=None)])
         return ranges
 
     def avro_record(self, field_ids: Sequence[int]) -> Any:
-        fields = []
-        for column, number in zip(self.columns, field_ids, strict=True):
-            name = re.sub(r"(?a)^(?=\d)|\W", lambda odd: f"_x{ord(odd[0]):X}" if odd[0] else "_", column.field.name)
-            fields.append(avro.field(name, number, avro_type(column.type, f"fixed_{number}"), is_optional=True))
+        fields = [
+            avro.field(column.avro_name, number, avro_type(column.type, f"fixed_{number}"), is_optional=True)
+            for column, number in zip(self.columns, field_ids, strict=True)
+        ]
         return avro.record("r102", *fields)
 
     def _parse(self, column: PartitionColumn, text: str | None) -> Value | None:
         if text is None:
             return None
         try:
-            return parse_value(column.type, self._folders.checked(column.field, text))
+            value = parse_value(column.type, self._folders.checked(column.field, text))
         except (OverflowError, struct.error):
             raise Refused(
                 f"The partition column {column.field.name!r} holds {text[:80]!r}, which is out of Iceberg's range.",
                 f"Change that value in the table, or pass --skip-column {column.field.name}.",
                 code="partition_value",
             ) from None
+        if isinstance(value, float) and math.isinf(value):
+            self._check_infinity(column.field.name, text)
+        return value
+
+    def _check_infinity(self, name: str, text: str) -> None:
+        finding = f"The partition column {name!r} holds {text[:80]!r}"
+        for engine in self._engines:
+            if not engine.reads_infinite_partitions:
+                raise Refused(
+                    f"{finding}, which {engine.title} would show as 0.0.",
+                    f"Use --format symlink, change that value in the table, or pass --skip-column {name}.",
+                    code="partition_value",
+                )
+        if not self._engines:
+            self.warnings[name] = Notice(code="engine_limit", text=f"{finding}, which Trino shows as 0.0.")
 
 
 def _encode(column: PartitionColumn, value: Value | None) -> bytes:

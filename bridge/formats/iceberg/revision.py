@@ -8,7 +8,7 @@ from typing import Any
 
 from bridge.formats.iceberg.layout import ICEBERG_FOLDER
 from bridge.formats.iceberg.metadata import DELTA_VERSION, ENGINES, NAME_MAPPING, SPEC_ID, Json, Metadata
-from bridge.formats.iceberg.schema import misleads, types_by_id
+from bridge.formats.iceberg.schema import IcebergFields, misleads, types_by_id
 from bridge.formats.iceberg.table import IcebergTable
 
 _NO_PARTITION_ID = 999
@@ -42,6 +42,7 @@ class Revision:
         self._specs = [] if table.ids.renumbered else list(self._old.get("partition-specs", ()))
         self.spec = self._choose_spec()
 
+        self._hidden_ids = table.ids.hidden(table.types)
         self.snapshots: list[Json] = list(self._old.get("snapshots", ()))
         """Lists the earlier snapshots that can stay."""
         self.why_snapshots_go: str | None = None
@@ -88,9 +89,11 @@ class Revision:
         return with_snapshots(document, snapshots, now)
 
     def _properties(self) -> dict[str, str]:
+        ids = self._table.ids
+        name_mapping = ids.name_mapping(ids.hidden(self._table.types))
         properties = {
             **_PROPERTIES,
-            NAME_MAPPING: json.dumps(self._table.ids.name_mapping(), separators=(",", ":")),
+            NAME_MAPPING: json.dumps(name_mapping, separators=(",", ":")),
             ENGINES: ",".join(self._table.publication.options.engine),
         }
         comment = self._table.update.configuration.description
@@ -127,20 +130,31 @@ class Revision:
 
         columns = {field["id"] for field in self.schema["fields"]}
         bad_specs = {str(spec["spec-id"]) for spec in self._specs if not columns.issuperset(_sources(spec))}
-        bad_schemas = {old["schema-id"] for old in self._schemas[:-1] if misleads(old["fields"], table.fields)}
+        bad_schemas = {old["schema-id"]: self._fault_of_schema(old["fields"]) for old in self._schemas[:-1]}
         for position, snapshot in reversed(list(enumerate(self.snapshots))):
             if snapshot["summary"][SPEC_ID] in bad_specs:
                 self.drop_snapshots("a column that they are partitioned by is gone", position + 1)
                 break
-            if snapshot["schema-id"] in bad_schemas:
-                self.drop_snapshots("a column has taken another type, or another's name", position + 1)
+            if fault := bad_schemas.get(snapshot["schema-id"]):
+                self.drop_snapshots(fault, position + 1)
                 break
+
+    def _fault_of_schema(self, old: IcebergFields) -> str | None:
+        """Say why snapshots with this earlier schema cannot stay, if there is a reason."""
+        table = self._table
+        if misleads(old, table.fields) or self._hidden_ids & types_by_id(old).keys():
+            return "a column has taken another type, or another's name"
+        names = table.publication.options.skip_column
+        skipped = [field for field in table.update.configuration.fields if field.name.lower() in names]
+        numbers = {table.ids.by_path[(field.physical.lower(),)] for field in skipped}
+        if any(field["id"] in numbers or field["name"].lower() in names for field in old):
+            return "they show a column that is now skipped"
+        return None
 
     def _has_same_entries(self) -> bool:
         """Tell whether a file that was listed before still has the same partition and the same kinds of bounds."""
         old_types = types_by_id(self._old["schemas"][-1]["fields"])
-        types = types_by_id(self._table.fields)
-        same_types = all(types.get(number, kind) == kind for number, kind in old_types.items())
+        same_types = all(self._table.types.get(number, kind) == kind for number, kind in old_types.items())
         return same_types and self._old["default-spec-id"] == self.spec["spec-id"]
 
 

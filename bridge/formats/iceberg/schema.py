@@ -48,13 +48,12 @@ def misleads(old: IcebergFields, new: IcebergFields) -> bool:
 
     Iceberg's library chooses an old snapshot's files by the current schema's names and types.
     """
-    old_fields = {number: (name, kind) for name, number, kind in _flattened(old, ())}
-    old_names = {name for name, _ in old_fields.values()}
-    for name, number, kind in _flattened(new, ()):
-        old_name, old_kind = old_fields.get(number, (name, kind))
-        if not _is_promotion(old_kind, kind) or (name != old_name and name in old_names):
-            return True
-    return False
+    old_types = types_by_id(old)
+    old_ids = {name: number for name, number, _ in _flattened(old, ())}
+    return any(
+        old_ids.get(name, number) != number or not _is_promotion(old_types.get(number, kind), kind)
+        for name, number, kind in _flattened(new, ())
+    )
 
 
 def _is_promotion(old: str, new: str) -> bool:

@@ -20,7 +20,7 @@ from bridge.engines.file_traits import Trait
 from bridge.engines.iceberg_profiles import ANY_PATH, ICEBERG_ENGINES, SPECIFICATION
 from bridge.engines.partitions import PartitionFolders
 from bridge.engines.profiles import Engine
-from bridge.errors import LogError, Notice, StorageError
+from bridge.errors import LogError, Notice, Refused, StorageError
 from bridge.formats.iceberg.entries import EntryEncoder, ManifestEntries
 from bridge.formats.iceberg.field_ids import FieldIds
 from bridge.formats.iceberg.layout import COPIES
@@ -45,18 +45,27 @@ class IcebergTable:
             check_iceberg_columns(served_columns(configuration, options), engine)
         served = configuration.without(options.skip_column)
 
-        self.ids = FieldIds(json.loads(previous.document["properties"][NAME_MAPPING]) if previous else ())
+        rejects_zero = next((engine for engine in self.engines if not engine.takes_field_id_zero), None)
+        name_mapping = json.loads(previous.document["properties"][NAME_MAPPING]) if previous else ()
+        self.ids = FieldIds(name_mapping, may_adopt_zero=rejects_zero is None)
         self.ids.assign(configuration.fields, self._peek)
         ids = dict(self.ids.by_path)
         zoneless = any(engine.wants_zoneless_timestamps for engine in self.engines)
         self.fields = iceberg_fields(served.fields, ids, zoneless=zoneless)
-        types = types_by_id(self.fields)
+        self.types = types = types_by_id(self.fields)
+        if rejects_zero and 0 in types:
+            name = next(".".join(path) for path, number in ids.items() if number == 0)
+            raise Refused(
+                f"The column {name!r} has the field id 0, which {rejects_zero.title} rejects.",
+                "Leave it out with --skip-column. If the table has no column mapping, a new --output gets new ids.",
+                code="unsupported_column",
+            )
 
         # Iceberg has no partition folders, so skipping every partition column puts all copies in one folder.
         folders = PartitionFolders(configuration, [field.name.lower() for field in configuration.partition_fields])
         sources = {field: ids[lowered((field.physical,))] for field in served.partition_fields}
         columns = [PartitionColumn(field=field, source_id=n, type=types[n]) for field, n in sources.items()]
-        self.partitions = Partitions(columns, folders)
+        self.partitions = Partitions(columns, folders, self.engines if options.engine else ())
 
         schema = ReadSchema(
             fields=served.data_fields,
