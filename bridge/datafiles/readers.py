@@ -1,6 +1,6 @@
 """Describe how engines will read the data files, and what a copy must hold for them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from bridge.engines.path_rules import PathRule
 from bridge.errors import Refused
 
 if TYPE_CHECKING:
+    from bridge.datafiles.parquet.footer import Footer
     from bridge.engines.profiles import Engine
 
 _WIDER_INTEGERS = set(combinations(("byte", "short", "integer", "long"), 2))
@@ -106,3 +107,5 @@ class Readers(Struct, frozen=True, kw_only=True):
     folders: PartitionFolders
     copies_folder: str
     apply_deletion_vectors: bool = False
+    note_footer: "Callable[[DataFile, Footer], None] | None" = None
+    """Is told of each footer that is opened, on any thread."""

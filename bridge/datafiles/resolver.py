@@ -30,6 +30,7 @@ T = TypeVar("T")
 
 SAMPLE_SIZE = 64
 _NEWEST_COMMITS = 16
+_ENDINGS = (".snappy.parquet", ".zstd.parquet", "-0.parquet", ".parquet", "")
 
 
 class ServedFile(Struct, frozen=True, kw_only=True):
@@ -57,7 +58,7 @@ class FileResolver:
         self._output_url = publication.url(publication.options.output)
         self.table_url = publication.url(publication.options.table)
         self.one_folder_engine = next((engine for engine in self._engines if engine.one_folder), None)
-        self._inspects_every_file = readers.needs_every_footer or (
+        self.inspects_every_file = readers.needs_every_footer or (
             bool(self._engines) and publication.opens_every_footer
         )
         self._candidates: list[DataFile] = []
@@ -79,17 +80,17 @@ class FileResolver:
         import pyarrow as pa
         import pyarrow.compute as pc
 
-        if self._inspects_every_file:
+        if self.inspects_every_file:
             return batch.split(pa.repeat(True, len(batch)))
         have_vectors = pc.is_valid(batch.vector_codes)
         plain, others = batch.split(pc.or_(have_vectors, self._paths.suspects(batch.paths)))
         if self._engines:
-            self._candidates.extend(plain.take(spread(range(len(plain)), SAMPLE_SIZE)).files())
+            self._candidates.extend(_candidates_in(plain))
         return plain, others
 
     def resolve(self, files: Sequence[DataFile]) -> list[ServedFile]:
         """Decide how each file is served. Refuses if a file needs a copy and the options allow none."""
-        findings = self._inspect(files) if self._inspects_every_file else {}
+        findings = self._inspect(files) if self.inspects_every_file else {}
         self._candidates.extend(files)
         served = []
         faults: dict[str, list[DataFile]] = {}
@@ -113,7 +114,7 @@ class FileResolver:
 
     def finish(self) -> list[Notice]:
         """Check a sample of the footers, unless all were checked. Returns warnings, or raises `NeedsEveryFooter`."""
-        if self._engines and not self._inspects_every_file:
+        if self._engines and not self.inspects_every_file:
             # A file with an unreadable path is copied anyway, and may lie where we cannot look.
             sample = choose_sample(self._update, self._candidates)
             for path, finding in self._inspect([f for f in sample if not self._paths.fault(self.url_of(f))]).items():
@@ -171,7 +172,7 @@ class FileResolver:
             return {}
         from bridge.datafiles.inspect.inspector import Inspector
 
-        findings = Inspector(self._publication, self._update, self._schema, self._engines).inspect(files)
+        findings = Inspector(self._publication, self._update, self._readers).inspect(files)
         for finding in findings.values():
             self.found_misread_files |= finding.misread
             self.extra_fields.update(finding.extra_fields)
@@ -219,10 +220,26 @@ class FileResolver:
             )
 
 
+def _candidates_in(batch: "FileBatch") -> Iterator[DataFile]:
+    """Yield a spread of the batch's files, and also the first file with each kind of ending."""
+    import pyarrow.compute as pc
+
+    rows = set(spread(range(len(batch)), SAMPLE_SIZE))
+    others = None
+    for ending in _ENDINGS:
+        matches = pc.ends_with(batch.paths, ending)
+        rows.add(pc.index(matches if others is None else pc.and_(matches, others), True).as_py())
+        others = pc.invert(matches) if others is None else pc.and_not(others, matches)
+        if not others.true_count:
+            break
+    return batch.take(sorted(rows - {-1})).files()
+
+
 def choose_sample(update: TableUpdate, candidates: Sequence[DataFile]) -> list[DataFile]:
     """Choose one file of each new commit. For a snapshot, take the newest commits and a spread of the candidates.
 
-    One commit's files come from one writer, and sorted paths go through the partitions.
+    One commit's files come from one writer, sorted paths go through the partitions, and the end of a file's name
+    hints at its writer.
     """
     replay = update.replay
     of_commits = {}
@@ -234,7 +251,10 @@ def choose_sample(update: TableUpdate, candidates: Sequence[DataFile]) -> list[D
         return list(of_commits.values())
     newest = dict(list(of_commits.items())[-_NEWEST_COMMITS:])
     others = sorted((file for file in candidates if file.path not in newest), key=lambda file: file.path)
-    return [*newest.values(), *spread(others, SAMPLE_SIZE - len(newest))]
+    of_endings = {next(filter(file.path.endswith, _ENDINGS), ""): file for file in others}
+    sample = newest | {file.path: file for file in of_endings.values()}
+    others = [file for file in others if file.path not in sample]
+    return [*sample.values(), *spread(others, SAMPLE_SIZE - len(sample))]
 
 
 def spread(items: Sequence[T], count: int) -> list[T]:

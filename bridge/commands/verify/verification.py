@@ -41,7 +41,7 @@ def verify_table(
     problems += catalog_problems(plan)
     advice = []
     if problems:
-        flags = "--files" if plan.published.has_misread_files else "--full"
+        flags = "--files" if files or plan.published.has_misread_files else "--full"
         if plan.published.pinned:
             flags += f" --version {plan.published.version}"
         advice.append(f"`regenerate {flags}` repairs the manifests, and the catalog if it names it.")

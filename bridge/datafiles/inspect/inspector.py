@@ -12,14 +12,13 @@ from bridge.datafiles.copy.names import describe_adapted_columns, describe_field
 from bridge.datafiles.inspect.columns import fields_in
 from bridge.datafiles.inspect.traits import TraitFinder
 from bridge.datafiles.parquet.reader import DataFileReader, open_data_file
-from bridge.datafiles.readers import ReadSchema
+from bridge.datafiles.readers import Readers
 from bridge.delta.actions import DataFile
 from bridge.delta.paths import resolve_path
 from bridge.delta.schema import FieldPath
 from bridge.delta.statistics import FileStatistics
 from bridge.delta.update import Snapshot, TableUpdate
 from bridge.engines.file_traits import Trait
-from bridge.engines.profiles import Engine
 from bridge.errors import Notice
 from bridge.publication.publication import Publication
 from bridge.storage.store import NoSuchFile
@@ -48,9 +47,9 @@ class Finding(Struct, frozen=True, kw_only=True):
 
 
 class Inspector:
-    def __init__(
-        self, publication: Publication, update: TableUpdate, schema: ReadSchema, engines: Sequence[Engine]
-    ) -> None:
+    def __init__(self, publication: Publication, update: TableUpdate, readers: Readers) -> None:
+        schema, engines = readers.schema, readers.engines
+        self._note_footer = readers.note_footer
         self._publication = publication
         self._update = update
         self._schema = schema
@@ -83,9 +82,11 @@ class Inspector:
                     finder = TraitFinder(reader, statistics, self._traits, may_sample_values=may_sample_values)
                     traits, at_top = finder.find(self._schema), finder.at_top
                 finding = self._finding_for(reader, traits, at_top)
-                return (
-                    finding if self._schema.ids is None else _with_footer_facts(finding, file, reader, self._schema.ids)
-                )
+                if self._schema.ids is not None:
+                    finding = _with_footer_facts(finding, file, reader, self._schema.ids)
+                if self._note_footer:
+                    self._note_footer(finding.corrected or file, reader.footer)
+                return finding
         except NoSuchFile:
             if self._matches_columns:
                 raise

@@ -64,6 +64,8 @@ class Chunk(Struct, frozen=True, kw_only=True):
     uncompressed_bytes: int
     minimum: bytes | None
     maximum: bytes | None
+    has_ordered_bounds: bool
+    """Says whether the bounds are in the newer fields. The older ones are right only for signed numbers."""
 
 
 class Footer(Struct, frozen=True, kw_only=True):
@@ -71,6 +73,7 @@ class Footer(Struct, frozen=True, kw_only=True):
     root: Node
     row_groups: tuple[tuple[Chunk, ...], ...]
     properties: Mapping[str, str]
+    writer: str
 
     def chunks(self, column: Node) -> list[Chunk]:
         return [group[column.position] for group in self.row_groups]
@@ -101,7 +104,7 @@ def parse_footer(data: bytes) -> Footer:
     if any(len(group) != columns for group in row_groups):
         raise Malformed("its row groups do not have the columns of its schema")
     properties = {_text(pair, 1): _text(pair, 2) for pair in _get(raw, 5, list, [])}
-    return Footer(rows=_get(raw, 3, int), root=root, row_groups=row_groups, properties=properties)
+    return Footer(rows=_get(raw, 3, int), root=root, row_groups=row_groups, properties=properties, writer=_text(raw, 6))
 
 
 def parse_rows(data: bytes) -> int:
@@ -149,7 +152,6 @@ def _annotation(logical: dict[int, Any], converted: int) -> str:
 def _parse_chunk(raw: Any) -> Chunk:
     column = _get(raw, 3, dict)
     statistics = _get(column, 12, dict, {})
-    # Fields 1 and 2 are the older bounds, which are right for signed numbers.
     minimum = statistics.get(6, statistics.get(2))
     maximum = statistics.get(5, statistics.get(1))
     return Chunk(
@@ -160,6 +162,7 @@ def _parse_chunk(raw: Any) -> Chunk:
         uncompressed_bytes=_get(column, 6, int),
         minimum=minimum if isinstance(minimum, bytes) else None,
         maximum=maximum if isinstance(maximum, bytes) else None,
+        has_ordered_bounds=5 in statistics and 6 in statistics,
     )
 
 

@@ -6,7 +6,7 @@ tests use fastavro to read all that this module writes.
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -107,33 +107,48 @@ def write_container(schema: Any, properties: Mapping[str, str], records: Content
     return b"".join(pieces)
 
 
-class Container:
-    """Reads a file that `write_container` made. The caller must have checked the file's checksum."""
+class Decoder:
+    """Reads values one after another, from bytes that we wrote."""
 
-    def __init__(self, data: bytes) -> None:
-        self._data, self._position = data, len(_MAGIC)
-        self.properties = {self._sized().decode(): self._sized().decode() for _ in range(self._long())}
-        self._block = self._position + len(NULL) + _SYNC_BYTES
+    def __init__(self, data: bytes, position: int = 0) -> None:
+        self._data, self.position = data, position
 
-    def read_records(self) -> bytes:
-        self._position = self._block
-        self._long()  # Skip the number of records.
-        return isal_zlib.decompress(self._sized(), _RAW_DEFLATE)
-
-    def _long(self) -> int:
+    def long(self) -> int:
         zigzag = shift = 0
         while True:
-            byte = self._data[self._position]
-            self._position += 1
+            byte = self._data[self.position]
+            self.position += 1
             zigzag |= (byte & 0x7F) << shift
             shift += 7
             if byte < 0x80:
                 return zigzag >> 1
 
-    def _sized(self) -> bytes:
-        length = self._long()
-        self._position += length
-        return self._data[self._position - length : self._position]
+    def sized(self) -> bytes:
+        length = self.long()
+        self.position += length
+        return self._data[self.position - length : self.position]
+
+    def optional_map(self, read_value: Callable[[], Any]) -> dict[int, Any]:
+        """Read what `optional_maps` wrote for one row, or a null."""
+        if not self.long() or not (count := self.long()):
+            return {}
+        pairs = {self.long(): read_value() for _ in range(count)}
+        self.long()  # Skip the end of the array.
+        return pairs
+
+
+class Container:
+    """Reads a file that `write_container` made."""
+
+    def __init__(self, data: bytes) -> None:
+        header = Decoder(data, len(_MAGIC))
+        self.properties = {header.sized().decode(): header.sized().decode() for _ in range(header.long())}
+        self._data, self._block = data, header.position + len(NULL) + _SYNC_BYTES
+
+    def read_records(self) -> bytes:
+        block = Decoder(self._data, self._block)
+        block.long()  # Skip the number of records.
+        return isal_zlib.decompress(block.sized(), _RAW_DEFLATE)
 
 
 def field(name: str, number: int, kind: Any, *, is_optional: bool = False) -> dict[str, Any]:

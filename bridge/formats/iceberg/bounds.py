@@ -38,24 +38,38 @@ def type_in_log(kind: str) -> Any:
     return pa.string() if kind in ("string", "date", "timestamp", "timestamptz") else None
 
 
-def encode_bounds(kind: str, logged: ArrowArray, *, is_upper: bool) -> ArrowArray:
-    """Encode each bound as Avro bytes, or as null if it is in doubt."""
+def widened_bounds(kind: str, logged: ArrowArray, *, is_upper: bool) -> ArrowArray:
+    """Return each bound as an integer or as the bytes of a text, or as null if it is in doubt."""
     if kind == "string":
-        return avro.all_sized(_text(logged, is_upper).cast(pa.binary()))
+        return _text(logged, is_upper).cast(pa.binary())
     if kind.startswith("decimal("):
         scale = 10.0 ** decimal_size(kind)[1]
         plausible = _only(logged, pc.less(pc.abs(logged), 10.0**_EXACT_DIGITS / scale))
-        return _each(plausible, lambda number: avro.sized(as_bound(kind, round(number * scale))), pa.binary())
+        return pc.round(pc.multiply(plausible, scale)).cast(pa.int64())
     if kind == "date":
-        numbers = _days(logged)
-    elif kind.startswith("timestamp"):
-        numbers = _microseconds(logged, 1 if is_upper else -1)
-    elif kind == "int":
-        numbers = _only(logged, pc.equal(logged.cast(pa.int32(), safe=False), logged)).cast(pa.int32())
-    else:
-        numbers = logged
-    width = numbers.type.byte_width
-    return avro.joined(avro.long(width), numbers.view(pa.binary(width)).cast(pa.binary()))
+        return _days(logged)
+    if kind.startswith("timestamp"):
+        return _microseconds(logged, 1 if is_upper else -1)
+    if kind == "int":
+        return _only(logged, pc.equal(logged.cast(pa.int32(), safe=False), logged)).cast(pa.int32())
+    return logged
+
+
+def encode_bounds(kind: str, bounds: ArrowArray) -> ArrowArray:
+    """Encode the result of `widened_bounds` as Avro bytes."""
+    if kind == "string":
+        return avro.all_sized(bounds)
+    if kind.startswith("decimal("):
+        return _each(bounds, lambda unscaled: avro.sized(as_bound(kind, unscaled)), pa.binary())
+    width = bounds.type.byte_width
+    return avro.joined(avro.long(width), bounds.view(pa.binary(width)).cast(pa.binary()))
+
+
+def decode_bound(kind: str, encoded: bytes) -> bytes | int:
+    """Turn a published bound back into the form that `widened_bounds` gives."""
+    if kind == "string":
+        return encoded
+    return int.from_bytes(encoded, "big" if kind.startswith("decimal(") else "little", signed=True)
 
 
 def _text(logged: ArrowArray, is_upper: bool) -> ArrowArray:

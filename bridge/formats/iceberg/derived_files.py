@@ -55,10 +55,10 @@ class DerivedFiles:
         """Encode the entries of files whose copies and delete files exist by now."""
         if not files:
             return ENTRIES.empty_table()
-        sources = [
-            structs.replace(file.source, size=self._sizes[file.copy.key]) if file.copy else file.source
-            for file in files
-        ]
+        sources = []
+        for file in files:
+            source = self._table.statistics.corrected(file.source)
+            sources.append(structs.replace(source, size=self._sizes[file.copy.key]) if file.copy else source)
         keys = map(_delete_key, files)
         return self._table.encoder.encode(
             FileBatch.of(sources),

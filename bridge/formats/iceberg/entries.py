@@ -4,8 +4,7 @@ An entry's bytes are its `head`, its `url` and its `tail`. The head says which s
 until the entry is first written. The entries of a data file and of its delete file form one row, and move together.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -14,10 +13,9 @@ import pyarrow.compute as pc
 
 from bridge.delta.actions import DataFile
 from bridge.delta.file_batch import ArrowArray, FileBatch
-from bridge.delta.schema import Field, FieldPath, leaves, lowered
-from bridge.delta.statistics_columns import StatisticsColumns
 from bridge.formats.iceberg import avro
-from bridge.formats.iceberg.bounds import encode_bounds, type_in_log
+from bridge.formats.iceberg.bounds import decode_bound, encode_bounds
+from bridge.formats.iceberg.metrics import MetricsColumn, metrics_of, parse_statistics
 from bridge.formats.iceberg.partitions import Partitions
 
 ManifestEntries = Any
@@ -32,7 +30,6 @@ ENTRIES = pa.schema({"data": RECORD, "deletes": RECORD, "partition": pa.int32()}
 FILE_PATH_ID, POSITION_ID = 2147483546, 2147483545
 """These are the field ids of the two columns of a position-delete file."""
 
-_COLUMNS_WITH_METRICS = 100  # This is Iceberg's own default.
 _VALUES_AT_A_TIME = 1 << 17
 _PARQUET = avro.sized(b"PARQUET")
 
@@ -80,17 +77,9 @@ def entry_schema(partition: Any) -> Any:
 class EntryEncoder:
     """Turns batches of files into entries. It is safe to use from several threads."""
 
-    def __init__(
-        self,
-        data_fields: Sequence[Field],
-        ids: Mapping[FieldPath, int],
-        types: Mapping[int, str],
-        partitions: Partitions,
-        measure: Measure,
-    ) -> None:
-        paths = (tuple(field.physical for field in leaf) for leaf in leaves(data_fields))
-        self._ids = {path: ids[lowered(path)] for path in islice(paths, _COLUMNS_WITH_METRICS)}
-        self._types = {path: types[number] for path, number in self._ids.items()}
+    def __init__(self, columns: Sequence[MetricsColumn], partitions: Partitions, measure: Measure) -> None:
+        self.columns = columns
+        """Lists the columns whose metrics are published."""
         self._partitions = partitions
         self._measure = measure
 
@@ -109,7 +98,7 @@ class EntryEncoder:
         left_out = pa.repeat(0, len(batch)) if rows_left_out is None else pa.array(rows_left_out, pa.int64())
 
         records = []
-        step = max(1024, _VALUES_AT_A_TIME // max(1, len(self._ids)))
+        step = max(1024, _VALUES_AT_A_TIME // max(1, len(self.columns)))
         for start in range(0, len(batch), step):
             part = slice(start, start + step)
             records.append(self._encode_data(batch.slice(part), urls[part], numbers[part], left_out[part]))
@@ -120,25 +109,16 @@ class EntryEncoder:
         return pa.table([pa.chunked_array(records, RECORD), deletes, numbers], ENTRIES)
 
     def _encode_data(self, batch: FileBatch, urls: ArrowArray, numbers: ArrowArray, left_out: ArrowArray) -> ArrowArray:
-        statistics = StatisticsColumns(batch.statistics, {path: type_in_log(t) for path, t in self._types.items()})
+        statistics = parse_statistics(batch.statistics, self.columns)
         rows, sizes = self._rows_and_sizes(batch, statistics.rows())
         rows = pc.max_element_wise(pc.subtract(rows, left_out), 0)
         row_counts = avro.longs(rows)
 
-        nulls, lower, upper = {}, {}, {}
-        has_vector = batch.vector_codes.is_valid()
-        for path, number in self._ids.items():
-            counts = statistics.nulls(path)
-            kind = self._types[path]
-            # Under a deletion vector, a count may be of all rows or of the live ones. Zero holds either way.
-            is_doubtful = pc.or_(pc.and_(has_vector, pc.greater(counts, 0)), pc.greater(counts, rows))
-            nulls[number] = avro.longs(pc.if_else(is_doubtful, None, counts))
-            if type_in_log(kind):
-                low = encode_bounds(kind, statistics.minimums(path), is_upper=False)
-                high = encode_bounds(kind, statistics.maximums(path), is_upper=True)
-                has_both = pc.and_(low.is_valid(), high.is_valid())  # Some engines take bounds only as a pair.
-                lower[number] = pc.if_else(has_both, low, None)
-                upper[number] = pc.if_else(has_both, high, None)
+        metrics = metrics_of(statistics, self.columns, rows, batch.vector_codes.is_valid())
+        nulls = {number: avro.longs(counts) for number, counts in metrics.nulls.items()}
+        types = {column.id: column.type for column in self.columns}
+        lower = {number: encode_bounds(types[number], bounds) for number, bounds in metrics.lower.items()}
+        upper = {number: encode_bounds(types[number], bounds) for number, bounds in metrics.upper.items()}
         values = {number: pc.if_else(counts.is_valid(), row_counts, None) for number, counts in nulls.items()}
 
         coded = numbers.dictionary_encode()
@@ -182,6 +162,21 @@ class EntryEncoder:
         counts = avro.long(file.deleted_rows) + avro.long(deletes.size)
         tail = _PARQUET + self._partitions.encoded[partition] + counts + 4 * avro.NULL + 2 * bounds
         return {"url": deletes.url.encode(), "tail": tail, "rows": file.deleted_rows, "size": deletes.size}
+
+
+def decode_metrics(tail: bytes, partition: bytes, columns: Sequence[MetricsColumn]) -> dict[int, list[Any]]:
+    """Return each column's NULL count and bounds from an entry's tail, or nothing if it is of another partition."""
+    if not tail.startswith(_PARQUET + partition):
+        return {}
+    decoder = avro.Decoder(tail, len(_PARQUET + partition))
+    decoder.long(), decoder.long()  # Skip the rows and the size.
+    _, _, nulls, _ = (decoder.optional_map(decoder.long) for _ in range(4))
+    lower, upper = (decoder.optional_map(decoder.sized) for _ in range(2))
+    metrics = {column.id: [nulls.get(column.id), None, None] for column in columns}
+    for column in columns:
+        if column.id in lower:
+            metrics[column.id][1:] = [decode_bound(column.type, bounds[column.id]) for bounds in (lower, upper)]
+    return metrics
 
 
 def urls_of(entries: ManifestEntries) -> ArrowArray:

@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
 
 import pyarrow.compute as pc
 
 from bridge.datafiles.copy.names import list_copies
+from bridge.datafiles.parquet.reader import open_data_file
 from bridge.datafiles.resolver import ServedFile
 from bridge.delta.actions import DataFile
-from bridge.delta.file_batch import FileBatch
+from bridge.delta.file_batch import ArrowArray, FileBatch
+from bridge.delta.paths import resolve_path
 from bridge.delta.update import Snapshot
 from bridge.formats.format import Plan
 from bridge.formats.iceberg.arrangement import (
@@ -26,17 +30,18 @@ from bridge.formats.iceberg.commit import (
     trimming_steps,
 )
 from bridge.formats.iceberg.derived_files import DerivedFiles
-from bridge.formats.iceberg.entries import ManifestEntries
+from bridge.formats.iceberg.entries import ManifestEntries, decode_metrics
 from bridge.formats.iceberg.layout import COPIES, VERSION_HINT, metadata_file, number_of_metadata_file
 from bridge.formats.iceberg.manifest_list import read_manifest_list
 from bridge.formats.iceberg.manifests import DamagedMetadata, ManifestPair
-from bridge.formats.iceberg.metadata import DELTA_VERSION, FINGERPRINT, Metadata, find_latest, list_metadata
+from bridge.formats.iceberg.metadata import DELTA_VERSION, FINGERPRINT, STATISTICS, Metadata, find_latest, list_metadata
 from bridge.formats.iceberg.revision import Revision, retained, table_uuid
 from bridge.formats.iceberg.table import IcebergTable
 from bridge.formats.iceberg.url_ranges import UrlRanges
 from bridge.publication.plan import Step
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion, retire
+from bridge.storage.store import NoSuchFile
 from bridge.threads import CORES, each, room_for_large_tables
 
 
@@ -55,9 +60,11 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
         found = _Comparison(table, snapshot, revision, previous)
     if found.damage:
         revision.drop_snapshots(found.damage)
+    if found.wrong_statistics:
+        revision.drop_snapshots("they have wrong statistics")
     if previous and _is_of_another_log(previous, snapshot, publication, same_files=found.same_files):
         revision.drop_snapshots("they are from another log")
-    fault = _fault(snapshot, revision, previous, highest, same_files=found.same_files)
+    fault = found.wrong_statistics or _fault(table, revision, previous, highest, same_files=found.same_files)
 
     steps: list[Step] = []
     could_be_better = bool(found.drafts) or len(found.kept) < len(found.held)
@@ -89,7 +96,7 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
         steps=(*found.derived_files.steps(), *steps),
         published=published,
         wrong_partitions={"": fault} if fault else {},
-        warnings=(*found.warnings, *table.partitions.warnings.values(), *lost_snapshots(revision)),
+        warnings=(*table.warnings(), *lost_snapshots(revision)),
         files_by_partition=files_by_partition,
     )
 
@@ -99,8 +106,7 @@ class _Comparison:
 
     def __init__(self, table: IcebergTable, snapshot: Snapshot, revision: Revision, previous: Metadata | None) -> None:
         self._partitions = table.partitions
-        runs, served = _encode_plain_files(table, snapshot)
-        self.warnings = table.finish()
+        runs, served = table.check_files(partial(_encode_plain_files, table, snapshot))
 
         self.held: list[ManifestPair] = []
         self.damage: str | None = None
@@ -118,6 +124,9 @@ class _Comparison:
         ready = sorted(filter(self.derived_files.exist_for, served), key=lambda file: file.url)
         self._ranges = UrlRanges([*runs, self.derived_files.encode(ready)], held_entries)
         self.same_files = self._ranges.pairs_have_same_files
+        self.wrong_statistics = None
+        if table.resolver.inspects_every_file:
+            self.wrong_statistics = _wrong_statistics(table, served, self._ranges.differing)
 
         right = [number for number in range(len(self.held)) if number not in self._ranges.wrong_pairs]
         lacks_ranges = any(pair.ranges is None for pair in self.held)
@@ -134,8 +143,10 @@ class _Comparison:
         return dict(counts)
 
 
-def _encode_plain_files(table: IcebergTable, snapshot: Snapshot) -> tuple[list[ManifestEntries], list[ServedFile]]:
-    """Return sorted runs of entries for the files that are served as they are, and how the other files are served."""
+def _encode_plain_files(
+    table: IcebergTable, snapshot: Snapshot
+) -> tuple[tuple[list[ManifestEntries], list[ServedFile]], int]:
+    """Return sorted runs of entries for the plain files with how the others are served, and the number of files."""
     encoded = []
     other_files: list[DataFile] = []
 
@@ -149,7 +160,33 @@ def _encode_plain_files(table: IcebergTable, snapshot: Snapshot) -> tuple[list[M
                 encoded.append(table.encoder.encode(plain, urls))
 
     each(consume, snapshot.streams(), CORES)
-    return encoded, table.resolver.resolve(list({file.path: file for file in other_files}.values()))
+    served = table.resolver.resolve(list({file.path: file for file in other_files}.values()))
+    return (encoded, served), sum(map(len, encoded)) + len(served)
+
+
+def _wrong_statistics(table: IcebergTable, served: Sequence[ServedFile], records: ArrowArray) -> str | None:
+    """Hold published records against their footers. The records that equal the wanted ones have been checked."""
+    options = table.publication.options
+    files = {file.url.encode(): file.source for file in served}
+
+    def fault_of(record: Any) -> str | None:
+        file = files[record["url"].as_py()]
+        partition = table.partitions.encoded[table.partitions.number_of(file.partition_values)]
+        published = decode_metrics(record["tail"].as_py(), partition, table.metrics_columns)
+        try:
+            with open_data_file(resolve_path(file.path, options.table), options.storage_options) as reader:
+                columns = table.statistics.columns_at_fault(file, reader.footer, published)
+        except NoSuchFile:
+            return None
+        return f"{columns[0].name!r} in {file.path!r}" if columns else None
+
+    faults = sorted(filter(None, each(fault_of, records, table.publication.table.workers)))
+    if not faults:
+        return None
+    return (
+        f"Footers do not bear out the published statistics of data files ({len(faults):,}, such as {faults[0]}),"
+        " so a filter may lose rows."
+    )
 
 
 def _sizes_of_delete_files(pairs: Sequence[ManifestEntries]) -> dict[str, int]:
@@ -166,18 +203,20 @@ def _is_of_another_log(previous: Metadata, snapshot: Snapshot, publication: Publ
 
 
 def _fault(
-    snapshot: Snapshot, revision: Revision, previous: Metadata | None, highest: int, *, same_files: bool
+    table: IcebergTable, revision: Revision, previous: Metadata | None, highest: int, *, same_files: bool
 ) -> str | None:
     """Say what a query would get wrong now. Bounds that differ, as after a column was dropped, are not a fault."""
     if previous is None:
         return "The Iceberg metadata is missing, or is another table's."
     if previous.number != highest:
         return f"{metadata_file(highest)} is missing, damaged or not ours."
-    summary, position = previous.snapshot["summary"], snapshot.position
+    summary, position = previous.snapshot["summary"], table.update.position
     if summary[DELTA_VERSION] != str(position.version):
         return f"The Iceberg metadata is at version {summary[DELTA_VERSION]}."
     if revision.is_redefined():
         return f"The Iceberg metadata is wrong: {revision.why_snapshots_go or 'it has other columns'}."
+    if previous.document["properties"].get(STATISTICS, "log") != table.statistics_source:
+        return "The Iceberg metadata takes its statistics from another source."
     if not same_files or summary[FINGERPRINT] != position.fingerprint:
         return "The Iceberg metadata lists other files, or is from another log."
     return None

@@ -18,7 +18,7 @@ from bridge.formats.iceberg.entries import urls_of
 from bridge.formats.iceberg.layout import COPIES, VERSION_HINT, delete_file_key, metadata_file, number_of_metadata_file
 from bridge.formats.iceberg.manifest_list import read_manifest_list
 from bridge.formats.iceberg.manifests import DamagedMetadata, Draft, ManifestPair
-from bridge.formats.iceberg.metadata import FINGERPRINT, ForeignMetadata, Metadata, read_metadata
+from bridge.formats.iceberg.metadata import FINGERPRINT, STATISTICS, ForeignMetadata, Metadata, read_metadata
 from bridge.formats.iceberg.revision import Revision
 from bridge.formats.iceberg.table import IcebergTable
 from bridge.publication.publication import Publication
@@ -60,8 +60,11 @@ def _plan(publication: Publication, changes: Changes, before: PublishedVersion) 
     if overlap(pairs) > MOST_OVERLAP or any(pair.ranges is None for pair in pairs):
         raise NeedsSnapshot("the manifests are due to be written anew")
 
-    served = table.resolver.resolve(list(changes.files()))
-    warnings = table.finish()
+    added = list(changes.files())
+    served = table.check_files(lambda: (table.resolver.resolve(added), len(added)))
+    has_risky_column = not all(column.trusts_null_counts for column in table.metrics_columns)
+    if STATISTICS not in previous.document["properties"] and (table.doubted or has_risky_column):
+        raise NeedsSnapshot("an earlier release may have published wrong statistics")
     derived_files = DerivedFiles(table, served, {})
     untouched, thinned, dropped_urls = _take_out(table, changes, pairs)
     kept, merged = merge_small(untouched, table.read_entries)
@@ -84,8 +87,8 @@ def _plan(publication: Publication, changes: Changes, before: PublishedVersion) 
         retired=retire(before.retired, {*before.retired, *dropped_copies} - derived_files.copies),
         has_misread_files=before.has_misread_files or table.resolver.found_misread_files,
     )
-    warnings += [*table.partitions.warnings.values(), *lost_snapshots(revision)]
-    return Plan(publication=publication, update=changes, steps=steps, published=published, warnings=tuple(warnings))
+    warnings = (*table.warnings(), *lost_snapshots(revision))
+    return Plan(publication=publication, update=changes, steps=steps, published=published, warnings=warnings)
 
 
 def _read_base(publication: Publication, before: PublishedVersion) -> Metadata:

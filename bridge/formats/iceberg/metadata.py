@@ -16,6 +16,9 @@ Json = Mapping[str, Any]
 
 NAME_MAPPING = "schema.name-mapping.default"
 ENGINES = "delta-bridge.engines"
+STATISTICS = "delta-bridge.statistics"
+DOUBTED_COLUMNS = "delta-bridge.doubted-columns"
+"""This property lists the field ids whose logged statistics a footer has put in doubt, since a sample may miss it."""
 # These keys lie in a snapshot's summary.
 DELTA_VERSION = "delta-bridge.version"
 FINGERPRINT = "delta-bridge.fingerprint"

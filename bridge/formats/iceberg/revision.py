@@ -7,7 +7,16 @@ from itertools import pairwise
 from typing import Any
 
 from bridge.formats.iceberg.layout import ICEBERG_FOLDER
-from bridge.formats.iceberg.metadata import DELTA_VERSION, ENGINES, NAME_MAPPING, SPEC_ID, Json, Metadata
+from bridge.formats.iceberg.metadata import (
+    DELTA_VERSION,
+    DOUBTED_COLUMNS,
+    ENGINES,
+    NAME_MAPPING,
+    SPEC_ID,
+    STATISTICS,
+    Json,
+    Metadata,
+)
 from bridge.formats.iceberg.schema import IcebergFields, misleads, types_by_id
 from bridge.formats.iceberg.table import IcebergTable
 
@@ -95,9 +104,13 @@ class Revision:
             **_PROPERTIES,
             NAME_MAPPING: json.dumps(name_mapping, separators=(",", ":")),
             ENGINES: ",".join(self._table.publication.options.engine),
+            STATISTICS: self._table.statistics_source,
         }
-        comment = self._table.update.configuration.description
-        return {**properties, "comment": comment} if comment else properties
+        optional = {
+            DOUBTED_COLUMNS: " ".join(map(str, sorted(self._table.doubted & self._table.types.keys()))),
+            "comment": self._table.update.configuration.description,
+        }
+        return properties | {key: value for key, value in optional.items() if value}
 
     def _choose_spec(self) -> Json:
         columns = self._table.partitions.columns

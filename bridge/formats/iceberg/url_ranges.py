@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from bridge.delta.file_batch import ArrowArray
 from bridge.formats.iceberg.arrangement import MOST_FILES
-from bridge.formats.iceberg.entries import ENTRIES, ManifestEntries, urls_of
+from bridge.formats.iceberg.entries import ENTRIES, RECORD, ManifestEntries, urls_of
 from bridge.formats.iceberg.manifests import Draft
 from bridge.threads import CORES, each
 
@@ -33,6 +33,8 @@ class _UrlRange(Struct, frozen=True, kw_only=True):
     """Numbers the pairs that have an entry in this range which is not exactly as it should be."""
     has_stale_entries: bool
     """Says whether one of those entries is for a file that is not wanted at all."""
+    differing: ArrowArray
+    """Holds the pairs' records for the files that are wanted, but with another entry."""
 
 
 class UrlRanges:
@@ -51,6 +53,7 @@ class UrlRanges:
         self._ranges = each(lambda number: _merge(wanted[number], held[number]), range(len(wanted)), CORES)
 
         self.wrong_pairs = {number for url_range in self._ranges for number in url_range.wrong}
+        self.differing = pa.chunked_array([url_range.differing for url_range in self._ranges], RECORD)
         self.pairs_have_same_files = not any(one.has_stale_entries or one.holders.null_count for one in self._ranges)
 
     def drafts(self, kept: Sequence[int]) -> list[Draft]:
@@ -99,7 +102,12 @@ def _merge(pieces: Sequence[ManifestEntries], held: dict[int, ManifestEntries]) 
         order, urls = order.filter(is_first), urls.filter(is_first)
     if not held:
         return _UrlRange(
-            pieces=pieces, order=order, holders=pa.nulls(len(order), pa.int32()), wrong=set(), has_stale_entries=False
+            pieces=pieces,
+            order=order,
+            holders=pa.nulls(len(order), pa.int32()),
+            wrong=set(),
+            has_stale_entries=False,
+            differing=pa.array([], RECORD),
         )
 
     found = _joined(list(held.values()))
@@ -116,6 +124,7 @@ def _merge(pieces: Sequence[ManifestEntries], held: dict[int, ManifestEntries]) 
         holders=numbers.take(pc.index_in(urls, urls_of(found))),
         wrong=set(numbers.filter(pc.invert(is_right)).unique().to_pylist()),
         has_stale_entries=rows.null_count > 0,
+        differing=found["data"].filter(pc.and_not(rows.is_valid(), is_right)).combine_chunks(),
     )
 
 
