@@ -1,11 +1,11 @@
 """Plan the steps that publish a snapshot: manifests, their list, a metadata file, and last the version hint."""
 
 import os
-import time
 import zlib
 from collections.abc import Callable, Sequence
 
 from bridge.errors import Notice
+from bridge.formats.iceberg.history import retained, time_after
 from bridge.formats.iceberg.layout import METADATA, VERSION_HINT, manifest_list_name, metadata_file
 from bridge.formats.iceberg.manifest_list import LIST_CHECKSUM, encode_manifest_list
 from bridge.formats.iceberg.manifests import Draft, ManifestPair, ManifestWriter
@@ -18,7 +18,7 @@ from bridge.formats.iceberg.metadata import (
     encode_metadata,
     is_ours,
 )
-from bridge.formats.iceberg.revision import Revision, retained
+from bridge.formats.iceberg.revision import Revision
 from bridge.formats.iceberg.table import IcebergTable
 from bridge.publication.plan import Phase, Runner, Step
 from bridge.publication.state import PublishedVersion
@@ -140,11 +140,6 @@ def lost_snapshots(revision: Revision) -> list[Notice]:
     if revision.why_snapshots_go is None:
         return []
     return [Notice(code="snapshots_dropped", text=f"Earlier snapshots have expired: {revision.why_snapshots_go}.")]
-
-
-def time_after(latest: Metadata | None) -> int:
-    """Return the time in milliseconds, but always after the last change: readers reject a history out of order."""
-    return max(int(time.time() * 1000), latest.document["last-updated-ms"] + 1 if latest else 0)
 
 
 def _totals(pairs: Sequence[ManifestPair]) -> dict[str, int]:

@@ -26,16 +26,16 @@ from bridge.formats.iceberg.commit import (
     lost_snapshots,
     metadata_step,
     snapshot_steps,
-    time_after,
     trimming_steps,
 )
 from bridge.formats.iceberg.derived_files import DerivedFiles
 from bridge.formats.iceberg.entries import ManifestEntries, decode_metrics
+from bridge.formats.iceberg.history import retained, time_after
 from bridge.formats.iceberg.layout import COPIES, VERSION_HINT, metadata_file, number_of_metadata_file
 from bridge.formats.iceberg.manifest_list import read_manifest_list
 from bridge.formats.iceberg.manifests import DamagedMetadata, ManifestPair
 from bridge.formats.iceberg.metadata import DELTA_VERSION, FINGERPRINT, STATISTICS, Metadata, find_latest, list_metadata
-from bridge.formats.iceberg.revision import Revision, retained, table_uuid
+from bridge.formats.iceberg.revision import Revision, table_uuid
 from bridge.formats.iceberg.table import IcebergTable
 from bridge.formats.iceberg.url_ranges import UrlRanges
 from bridge.publication.plan import Step

@@ -13,8 +13,9 @@ from bridge.datafiles.copy.names import list_copies
 from bridge.delta.replay import LogReplay
 from bridge.delta.update import Changes
 from bridge.formats.format import Garbage, Plan
-from bridge.formats.iceberg.commit import hint_steps, metadata_step, time_after
+from bridge.formats.iceberg.commit import hint_steps, metadata_step
 from bridge.formats.iceberg.entries import urls_of
+from bridge.formats.iceberg.history import retained, time_after, with_snapshots
 from bridge.formats.iceberg.layout import (
     COPIES,
     DELETE_FILE,
@@ -28,7 +29,6 @@ from bridge.formats.iceberg.layout import (
 from bridge.formats.iceberg.manifest_list import list_name, read_manifest_list
 from bridge.formats.iceberg.manifests import DamagedMetadata, ManifestPair, read_entries
 from bridge.formats.iceberg.metadata import Json, Metadata, find_latest, is_ours, list_metadata, read_metadata
-from bridge.formats.iceberg.revision import retained, with_snapshots
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion
 from bridge.storage.store import FileInfo, Store

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from bridge.delta.actions import PartitionValues
 from bridge.delta.file_batch import ArrowArray
+from bridge.formats.spool import Spool
 from bridge.formats.symlink.manifest import Block, Manifest
 from bridge.formats.symlink.sorter import FILES_AT_A_TIME, Piece, Sorter, as_integers, rows_of, split_into_jobs
-from bridge.formats.symlink.spool import Spool
 from bridge.threads import CORES, each
 
 _LARGE_FOLDER = 8 * FILES_AT_A_TIME

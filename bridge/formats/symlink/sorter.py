@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bridge.delta.file_batch import ArrowArray
-from bridge.formats.symlink.spool import Spool
+from bridge.formats.spool import Spool
 from bridge.threads import CORES, each
 
 Label = TypeVar("Label")

@@ -1,7 +1,7 @@
 import gc
 import random
 
-from bridge.formats.symlink.spool import Spool
+from bridge.formats.spool import Spool
 
 
 def test_all_comes_back_as_it_was_put_even_once_the_spool_is_let_go():
