@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
 from bridge.delta.log import DeltaLog
 from bridge.delta.log_segment import LogListing
-from bridge.delta.replay import read_commits
+from bridge.delta.replay import read_commits, replay_commits
+from bridge.delta.update import TableUpdate
 from bridge.errors import Refused
 
 _YEAR_10000 = 253_402_300_799_000
@@ -28,14 +28,22 @@ def describe_commits(log: DeltaLog, listing: LogListing, versions: Sequence[int]
     for version, (file, pieces) in zip(versions, commits, strict=True):
         lines = [line for piece in pieces for line in piece]
         info = next((line.commit_info for line in reversed(lines) if isinstance(line.commit_info, dict)), {})
-        stamp: Any = info.get("inCommitTimestamp")
-        is_valid = isinstance(stamp, int) and 0 <= stamp < _YEAR_10000
-        milliseconds = stamp if is_valid else int(file.modified * 1000)
-        time = datetime.fromtimestamp(milliseconds / 1000, UTC)
+        time = datetime.fromtimestamp(_milliseconds(info, file.modified) / 1000, UTC)
         operation = str(info.get("operation") or "")
         added = sum(line.add is not None for line in lines)
         removed = sum(line.remove is not None for line in lines)
         yield Commit(version=version, time=time, operation=operation, added=added, removed=removed)
+
+
+def commit_time(log: DeltaLog, update: TableUpdate) -> int:
+    """Return when an update's version was committed, in milliseconds."""
+    position, replay = update.position, update.replay
+    features = update.configuration.protocol.get("writerFeatures") or ()
+    if not replay.added_by_commit and any(str(name).startswith("inCommitTimestamp") for name in features):
+        # The snapshot came from a checkpoint alone, which does not hold the time.
+        commit = log.listing(position.version).commits.get(position.version)
+        replay = replay_commits(log.store, [commit] if commit else [])
+    return _milliseconds(replay.commit_info, position.written_at)
 
 
 def version_at(log: DeltaLog, listing: LogListing, moment: datetime) -> int:
@@ -54,3 +62,8 @@ def version_at(log: DeltaLog, listing: LogListing, moment: datetime) -> int:
         "`history` lists the commits that remain.",
         code="version_gone",
     )
+
+
+def _milliseconds(commit_info: object, file_time: float) -> int:
+    stamp = commit_info.get("inCommitTimestamp") if isinstance(commit_info, dict) else None
+    return stamp if isinstance(stamp, int) and 0 <= stamp < _YEAR_10000 else int(file_time * 1000)

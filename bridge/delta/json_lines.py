@@ -23,6 +23,7 @@ class FileAction(msgspec.Struct, rename="camel", gc=False):
     partition_values: dict[str, Any] | None = None
     deletion_vector: Any = None
     modification_time: Any = None
+    data_change: Any = None
     stats: ClassVar[Any] = None
 
 

@@ -33,6 +33,10 @@ class LogReplay:
         """Holds the files that were removed from the base, by identity."""
         self.added_by_commit: list[list[str]] = []
         """Lists the paths that each commit added, oldest commit first."""
+        self.changes_rows = False
+        """Says whether the commits may have changed the table's rows, and not just moved them to other files."""
+        self.commit_info: object = None
+        """Holds the `commitInfo` action of the last commit."""
         self._added_and_removed: dict[str, DataFile] = {}
         self._times_in_order: list[object] = []
 
@@ -63,14 +67,19 @@ class LogReplay:
         """Apply one commit. Its actions have no order, so all its removes go before its adds."""
         added: dict[str, DataFile] = {}
         added_paths: list[str] = []
+        self.commit_info = None
         for lines in pieces:
             adds = [line.add for line in lines if line.add is not None]
             others = [line for line in lines if line.add is None]
-            for file in parse_files([line.remove for line in others if line.remove is not None], root):
+            removes = [line.remove for line in others if line.remove is not None]
+            if not self.changes_rows:
+                self.changes_rows = any(action.data_change is not False for action in chain(adds, removes))
+            for file in parse_files(removes, root):
                 self._remove(file)
             for line in others:
                 self.protocol = line.protocol or self.protocol
                 self.metadata = line.meta_data or self.metadata
+                self.commit_info = line.commit_info or self.commit_info
             files = parse_files(adds, root)
             paths = [file.path for file in files]
             added.update(zip(paths, files, strict=True))

@@ -116,5 +116,6 @@ ICEBERG_ENGINES = {
         dialect=TRINO,
         statements=("iceberg",),
         misreads=_AGAINST_THE_SPECIFICATION | {Trait.PARTS_WITHOUT_IDS},
+        reads_snapshot_log=False,
     ),
 }

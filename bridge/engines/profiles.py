@@ -163,6 +163,8 @@ class Engine(Struct, frozen=True, kw_only=True):
     misread_partition_types: frozenset[str] = frozenset()
     reads_infinite_partitions: bool = True
     takes_field_id_zero: bool = True
+    reads_snapshot_log: bool = True
+    """If this is false, the engine finds a past moment by the times of all snapshots, even across a gap."""
 
     @property
     def name_in_sentence(self) -> str:

@@ -4,8 +4,8 @@ import os
 import zlib
 from collections.abc import Callable, Sequence
 
-from bridge.errors import Notice
-from bridge.formats.iceberg.history import retained, time_after
+from bridge.delta.history import commit_time
+from bridge.formats.iceberg.history import extended_log, retained, sync_time, timestamp_for
 from bridge.formats.iceberg.layout import METADATA, VERSION_HINT, manifest_list_name, metadata_file
 from bridge.formats.iceberg.manifest_list import LIST_CHECKSUM, encode_manifest_list
 from bridge.formats.iceberg.manifests import Draft, ManifestPair, ManifestWriter
@@ -13,6 +13,7 @@ from bridge.formats.iceberg.metadata import (
     DELTA_VERSION,
     FINGERPRINT,
     SPEC_ID,
+    SYNCED_AT,
     Json,
     Metadata,
     encode_metadata,
@@ -37,12 +38,14 @@ def snapshot_steps(
     *,
     kept: Sequence[ManifestPair],
     drafts: Sequence[Draft],
-    only_adds: bool,
+    operation: str,
+    reuses_files: bool,
 ) -> list[Step]:
     """Plan a new snapshot in the metadata file `number`. `latest` may belong to an earlier Delta table here."""
-    store, position = table.publication.output, table.update.position
+    store, options, position = table.publication.output, table.publication.options, table.update.position
     snapshot_id = int.from_bytes(os.urandom(8)) >> 2
     sequence = latest.document["last-sequence-number"] + 1 if latest else 1
+    committed_at = commit_time(table.publication.log, table.update)
     pairs = list(kept)
 
     def write_manifests(runner: Runner) -> None:
@@ -65,13 +68,14 @@ def snapshot_steps(
         pairs[len(kept) :] = each(write, range(len(drafts)), min(store.workers, 4 * CORES))
 
     def document(runner: Runner) -> Json:
-        now = time_after(latest)
-        name = manifest_list_name(snapshot_id)
+        now = sync_time(latest)
+        timestamp = timestamp_for(committed_at, latest, now)
+        name = manifest_list_name(snapshot_id, reuses_files=reuses_files)
         snapshot = {
             "snapshot-id": snapshot_id,
             **({"parent-snapshot-id": revision.snapshots[-1]["snapshot-id"]} if revision.snapshots else {}),
             "sequence-number": sequence,
-            "timestamp-ms": now,
+            "timestamp-ms": timestamp,
             "manifest-list": f"{revision.location}/metadata/{name}",
             "schema-id": revision.schema["schema-id"],
         }
@@ -85,16 +89,22 @@ def snapshot_steps(
         store.write(f"{METADATA}/{name}", content, ABSENT)
         runner.guard()
         summary = {
-            "operation": "append" if only_adds else "overwrite",
+            "operation": operation,
             **_totals(pairs),
             DELTA_VERSION: position.version,
             FINGERPRINT: position.fingerprint,
             SPEC_ID: revision.spec["spec-id"],
+            SYNCED_AT: now,
             LIST_CHECKSUM: zlib.crc32(content),
         }
         snapshot["summary"] = {key: str(value) for key, value in summary.items()}
-        snapshots = retained([*revision.snapshots, snapshot], table.publication.options.retention, now)
-        return revision.document(snapshots, sequence, now)
+        # A pinned version is served at moments when Delta had another, so no moment may lead to it.
+        log = [] if options.pinned else extended_log(revision.previous, snapshot, committed_at)
+        limit = revision.snapshot_limit
+        if not all(engine.reads_snapshot_log for engine in table.engines):
+            limit = min(limit or len(log), len(log)) or 1
+        snapshots = retained([*revision.snapshots, snapshot], options.retention, limit, now)
+        return revision.document(snapshots, log, sequence, timestamp)
 
     changes = tuple(f"write a manifest with the entries of data files ({draft.files:,})" for draft in drafts)
     steps = [Step(phase=Phase.WRITE, action="write", changes=changes, run=write_manifests)] if drafts else []
@@ -134,12 +144,6 @@ def trimming_steps(store: Store, number: int, before: PublishedVersion | None) -
             runner.delete(store, [f"{METADATA}/{name}"])
 
     return [Step(phase=Phase.RETIRE, action="upkeep", changes=(), run=trim, drift=False)]
-
-
-def lost_snapshots(revision: Revision) -> list[Notice]:
-    if revision.why_snapshots_go is None:
-        return []
-    return [Notice(code="snapshots_dropped", text=f"Earlier snapshots have expired: {revision.why_snapshots_go}.")]
 
 
 def _totals(pairs: Sequence[ManifestPair]) -> dict[str, int]:

@@ -45,6 +45,7 @@ class DerivedFiles:
             self._store, {k: existing[k] for k in existing.keys() - known.keys()}
         )
         self._sizes = self._reused_copies | self._reused_deletes
+        self.reuses_files = bool(self._sizes)
         self.copies = {task.key for task in self._tasks}
 
     def exist_for(self, file: ServedFile) -> bool:

@@ -12,6 +12,8 @@ from bridge.datafiles.parquet.reader import open_data_file
 from bridge.datafiles.resolver import ServedFile
 from bridge.delta.actions import DataFile
 from bridge.delta.file_batch import ArrowArray, FileBatch
+from bridge.delta.log import DeltaLog
+from bridge.delta.log_segment import LogPosition
 from bridge.delta.paths import resolve_path
 from bridge.delta.update import Snapshot
 from bridge.formats.format import Plan
@@ -23,15 +25,20 @@ from bridge.formats.iceberg.arrangement import (
 )
 from bridge.formats.iceberg.commit import (
     hint_steps,
-    lost_snapshots,
     metadata_step,
     snapshot_steps,
     trimming_steps,
 )
 from bridge.formats.iceberg.derived_files import DerivedFiles
 from bridge.formats.iceberg.entries import ManifestEntries, decode_metrics
-from bridge.formats.iceberg.history import retained, time_after
-from bridge.formats.iceberg.layout import COPIES, VERSION_HINT, metadata_file, number_of_metadata_file
+from bridge.formats.iceberg.history import position_of, retained, sync_time
+from bridge.formats.iceberg.layout import (
+    COPIES,
+    VERSION_HINT,
+    metadata_file,
+    number_from_the_clock,
+    number_of_metadata_file,
+)
 from bridge.formats.iceberg.manifest_list import read_manifest_list
 from bridge.formats.iceberg.manifests import DamagedMetadata, ManifestPair
 from bridge.formats.iceberg.metadata import DELTA_VERSION, FINGERPRINT, STATISTICS, Metadata, find_latest, list_metadata
@@ -62,23 +69,37 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
         revision.drop_snapshots(found.damage)
     if found.wrong_statistics:
         revision.drop_snapshots("they have wrong statistics")
-    if previous and _is_of_another_log(previous, snapshot, publication, same_files=found.same_files):
-        revision.drop_snapshots("they are from another log")
+    is_of_this_log = previous is not None and _is_of_this_log(previous, snapshot, publication.log)
+    if previous and not is_of_this_log:
+        has_same_version = _newest_position(previous).version == snapshot.position.version
+        if not (has_same_version and found.same_files):  # A table that was copied back has only other fingerprints.
+            revision.drop_snapshots("they are from another log")
     fault = found.wrong_statistics or _fault(table, revision, previous, highest, same_files=found.same_files)
 
     steps: list[Step] = []
+    number = highest + 1 if is_of_this_log else max(highest + 1, number_from_the_clock())
     could_be_better = bool(found.drafts) or len(found.kept) < len(found.held)
     if fault or found.pending or (publication.allows_maintenance and could_be_better):
         only_adds = len(found.kept) == len(found.held) and (bool(found.held) or not revision.snapshots)
         kept, merged = merge_small(found.kept, table.read_entries)
         drafts = [*found.drafts, *merged]
-        steps = snapshot_steps(table, revision, latest, highest + 1, kept=kept, drafts=drafts, only_adds=only_adds)
+        operation = "append" if only_adds else "overwrite"
+        steps = snapshot_steps(
+            table,
+            revision,
+            latest,
+            number,
+            kept=kept,
+            drafts=drafts,
+            operation=operation,
+            reuses_files=found.derived_files.reuses_files,
+        )
     elif previous and publication.allows_maintenance:
-        steps = _upkeep_steps(publication, revision, previous)
-    number = highest
+        steps = _upkeep_steps(publication, revision, previous, number)
     if steps:
-        number += 1
         steps += trimming_steps(store, number, before)
+    else:
+        number = highest
     steps += hint_steps(store, store.read(VERSION_HINT), number, drift=not steps)
 
     files_by_partition = found.files_by_partition()
@@ -96,7 +117,7 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
         steps=(*found.derived_files.steps(), *steps),
         published=published,
         wrong_partitions={"": fault} if fault else {},
-        warnings=(*table.warnings(), *lost_snapshots(revision)),
+        warnings=(*table.warnings(), *revision.warnings()),
         files_by_partition=files_by_partition,
     )
 
@@ -194,12 +215,19 @@ def _sizes_of_delete_files(pairs: Sequence[ManifestEntries]) -> dict[str, int]:
     return {record["url"].decode(): record["size"] for record in records}
 
 
-def _is_of_another_log(previous: Metadata, snapshot: Snapshot, publication: Publication, *, same_files: bool) -> bool:
-    """Tell whether the metadata is from another history, as after a restore. Its tags would name wrong versions."""
-    summary, position = previous.snapshot["summary"], snapshot.position
-    if int(summary[DELTA_VERSION]) == position.version:
-        return summary[FINGERPRINT] != position.fingerprint and not same_files
-    return int(summary[DELTA_VERSION]) > position.version and not publication.options.pinned
+def _newest_position(metadata: Metadata) -> LogPosition:
+    """Return the highest version that has a snapshot. It is not the current one if a past version was pinned."""
+    return max(map(position_of, reversed(metadata.document["snapshots"])), key=lambda position: position.version)
+
+
+def _is_of_this_log(previous: Metadata, snapshot: Snapshot, log: DeltaLog) -> bool:
+    """Tell whether the metadata's history is still the log's. After a restore, its tags would name wrong versions."""
+    newest = _newest_position(previous)
+    if newest == snapshot.position:
+        return True
+    listing = log.listing(newest.version)
+    was_cleaned = newest.version < listing.latest and newest.version not in listing.commits
+    return was_cleaned or listing.holds(newest)
 
 
 def _fault(
@@ -222,11 +250,15 @@ def _fault(
     return None
 
 
-def _upkeep_steps(publication: Publication, revision: Revision, previous: Metadata) -> list[Step]:
+def _upkeep_steps(publication: Publication, revision: Revision, previous: Metadata, number: int) -> list[Step]:
     """Plan to publish the same snapshot again, if older snapshots are due to expire or the name mapping has grown."""
-    now = time_after(previous)
-    snapshots = retained(revision.snapshots, publication.options.retention, now)
+    old = previous.document
+    snapshots = retained(
+        revision.snapshots, publication.options.retention, revision.snapshot_limit, sync_time(previous)
+    )
     if len(snapshots) == len(revision.snapshots) and not revision.has_new_properties():
         return []
-    document = revision.document(snapshots, previous.document["last-sequence-number"], now)
-    return [metadata_step(publication.output, previous.number + 1, lambda runner: document)]
+    document = revision.document(
+        snapshots, old["snapshot-log"], old["last-sequence-number"], old["last-updated-ms"] + 1
+    )
+    return [metadata_step(publication.output, number, lambda runner: document)]

@@ -1,12 +1,10 @@
 """Find the snapshots that are due to expire, and our files that no snapshot uses."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
-import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from bridge.datafiles.copy.names import list_copies
@@ -14,21 +12,19 @@ from bridge.delta.replay import LogReplay
 from bridge.delta.update import Changes
 from bridge.formats.format import Garbage, Plan
 from bridge.formats.iceberg.commit import hint_steps, metadata_step
-from bridge.formats.iceberg.entries import urls_of
-from bridge.formats.iceberg.history import retained, time_after, with_snapshots
+from bridge.formats.iceberg.history import without_old_snapshots
 from bridge.formats.iceberg.layout import (
     COPIES,
     DELETE_FILE,
     ICEBERG_FOLDER,
     MANIFEST_OR_LIST,
-    METADATA,
     VERSION_HINT,
     metadata_file,
     number_of_metadata_file,
 )
-from bridge.formats.iceberg.manifest_list import list_name, read_manifest_list
-from bridge.formats.iceberg.manifests import DamagedMetadata, ManifestPair, read_entries
-from bridge.formats.iceberg.metadata import Json, Metadata, find_latest, is_ours, list_metadata, read_metadata
+from bridge.formats.iceberg.manifests import DamagedMetadata
+from bridge.formats.iceberg.metadata import Metadata, find_latest, is_ours, list_metadata, read_metadata
+from bridge.formats.iceberg.used_files import UsedFiles
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion
 from bridge.storage.store import FileInfo, Store
@@ -40,12 +36,11 @@ def plan_expiry(publication: Publication, before: PublishedVersion) -> Plan | No
     latest = find_latest(store, list_metadata(store), past_foreign=False)
     if latest is None or metadata_file(latest.number) != before.format_state["metadata_file"]:
         return None
-    now = time_after(latest)
     number = latest.number + 1
-    snapshots = retained(latest.document["snapshots"], publication.options.retention, now)
-    if len(snapshots) == len(latest.document["snapshots"]):
+    document = without_old_snapshots(latest, publication.options)
+    if len(document["snapshots"]) == len(latest.document["snapshots"]):
         return None
-    steps = [metadata_step(store, number, lambda runner: with_snapshots(latest.document, snapshots, now))]
+    steps = [metadata_step(store, number, lambda runner: document)]
     steps += hint_steps(store, store.read(VERSION_HINT), number)
     nothing = Changes(
         position=before.position,
@@ -60,31 +55,36 @@ def plan_expiry(publication: Publication, before: PublishedVersion) -> Plan | No
 
 
 def find_garbage(publication: Publication, published: PublishedVersion | None) -> Garbage:
-    """Find the files that no snapshot uses. They can go at once, since a snapshot expires only after `retain`."""
+    """Find the files that no snapshot has used for as long as `retain`."""
     store, now = publication.output, time.time()
+    retention = publication.options.retention
+    cutoff = now - retention
     numbers = list_metadata(store)
     served = _served_metadata(store, numbers, published)
-    copies = list_copies(store, COPIES)
-    ours = _manifests_and_delete_files(store) | copies
-    has_derived_files = bool(copies) or any(map(DELETE_FILE.fullmatch, ours))
     if numbers and not served:
         return Garbage(files={}, waiting={})  # We cannot tell what is in use.
-    names = _UsedFiles(store, has_derived_files)
+    copies = list_copies(store, COPIES)
+    ours = {
+        info.key: info
+        for info in store.walk(ICEBERG_FOLDER)
+        if _is_manifest_or_delete_file(info.key) or info.key in copies
+    }
+    young = {key: info.modified for key, info in ours.items() if retention and info.modified > cutoff}
+    used = UsedFiles(store, with_derived_files=bool(copies) or any(map(DELETE_FILE.fullmatch, ours)))
     try:
-        current = names.of([metadata.snapshot for metadata in served[:1]], must_be_intact=True)
+        current = used.by_current(served[0].snapshot) if served else set()
     except DamagedMetadata:
         return Garbage(files={}, waiting={})
-    named = current | names.of([snapshot for metadata in served for snapshot in metadata.document["snapshots"]])
+    kept = current | young.keys() | used.by_earlier(served, young, ours.keys())
 
-    files = {key: size for key, size in sorted(ours.items()) if key not in named}
+    files = {key: ours[key].size for key in sorted(ours.keys() - kept)}
     in_use = {metadata.number for metadata in served}
-    cutoff = now - publication.options.retention
     superseded = [old for old, new in pairwise(numbers) if numbers[new].modified <= cutoff and old not in in_use]
     for number, is_own in zip(superseded, each(partial(is_ours, store), superseded, store.workers), strict=True):
         if is_own:
             files[numbers[number].key] = numbers[number].size
     retired = published.retired if published else {}
-    return Garbage(files=files, waiting={key: retired.get(key, now) for key in sorted(copies.keys() & named - current)})
+    return Garbage(files=files, waiting={key: retired.get(key, now) for key in sorted(copies.keys() & kept - current)})
 
 
 def own_files(store: Store) -> list[str]:
@@ -92,12 +92,12 @@ def own_files(store: Store) -> list[str]:
     are_ours = each(partial(is_ours, store), numbers, store.workers)
     metadata = [info.key for info, is_own in zip(numbers.values(), are_ours, strict=True) if is_own]
     hint = filter(store.stat, [VERSION_HINT])
-    return [*hint, *metadata, *_manifests_and_delete_files(store), *list_copies(store, COPIES)]
+    others = [info.key for info in store.walk(ICEBERG_FOLDER) if _is_manifest_or_delete_file(info.key)]
+    return [*hint, *metadata, *others, *list_copies(store, COPIES)]
 
 
-def _manifests_and_delete_files(store: Store) -> dict[str, int]:
-    sizes = {info.key: info.size for info in store.walk(ICEBERG_FOLDER)}
-    return {key: size for key, size in sizes.items() if MANIFEST_OR_LIST.fullmatch(key) or DELETE_FILE.fullmatch(key)}
+def _is_manifest_or_delete_file(key: str) -> bool:
+    return bool(MANIFEST_OR_LIST.fullmatch(key) or DELETE_FILE.fullmatch(key))
 
 
 def _served_metadata(
@@ -113,46 +113,3 @@ def _served_metadata(
     pointed_at.add(int(hint.data) if hint and hint.data.isdigit() and len(hint.data) < 20 else None)
     earlier = [read_metadata(store, number) for number in pointed_at if number and number != latest.number]
     return [latest, *filter(None, earlier)]
-
-
-class _UsedFiles:
-    """Finds the keys of our files that snapshots use. It reads each manifest list and each manifest once."""
-
-    def __init__(self, store: Store, with_derived_files: bool) -> None:
-        self._store, self._with_derived_files = store, with_derived_files
-        self._seen: set[str] = set()
-
-    def of(self, snapshots: Iterable[Json], *, must_be_intact: bool = False) -> set[str]:
-        """Return the keys that these snapshots use, skipping the manifests that an earlier call has seen."""
-
-        def tolerantly(read: Callable[[Any], list[Any]], source: Any) -> list[Any]:
-            try:
-                return read(source)
-            except DamagedMetadata:
-                if must_be_intact:
-                    raise
-                return []
-
-        lists = {list_name(snapshot): snapshot for snapshot in snapshots if list_name(snapshot) not in self._seen}
-        pairs: dict[str, ManifestPair] = {}
-
-        def note(snapshot: Json) -> None:
-            for pair in tolerantly(partial(read_manifest_list, self._store), snapshot):
-                if pair.data.name not in self._seen:
-                    pairs[pair.data.name] = pair
-
-        each(note, lists.values(), self._store.workers)
-        names = [*lists, *(file.name for pair in pairs.values() for file in pair.manifests)]
-        self._seen.update(names)
-        keys = {f"{METADATA}/{name}" for name in names}
-        if self._with_derived_files:
-            for found in each(partial(tolerantly, self._derived_files), pairs.values(), self._store.workers):
-                keys.update(found)
-        return keys
-
-    def _derived_files(self, pair: ManifestPair) -> list[str]:
-        entries = read_entries(self._store, pair)
-        urls = urls_of(entries)
-        urls = urls.filter(pc.match_substring(urls, f"/{COPIES}/")).to_pylist()
-        urls += [record["url"] for record in entries["deletes"].drop_null().to_pylist()]
-        return [ICEBERG_FOLDER + url.decode().rpartition(ICEBERG_FOLDER)[2] for url in urls]

@@ -12,7 +12,7 @@ from bridge.delta.actions import DataFile
 from bridge.delta.update import Changes, NeedsSnapshot
 from bridge.formats.format import Plan
 from bridge.formats.iceberg.arrangement import MOST_OVERLAP, drafts_of_entries, drafts_of_files, merge_small, overlap
-from bridge.formats.iceberg.commit import hint_steps, lost_snapshots, snapshot_steps, trimming_steps
+from bridge.formats.iceberg.commit import hint_steps, snapshot_steps, trimming_steps
 from bridge.formats.iceberg.derived_files import DerivedFiles
 from bridge.formats.iceberg.entries import urls_of
 from bridge.formats.iceberg.layout import COPIES, VERSION_HINT, delete_file_key, metadata_file, number_of_metadata_file
@@ -51,6 +51,8 @@ def _plan(publication: Publication, changes: Changes, before: PublishedVersion) 
         raise DamagedMetadata("version-hint.text was changed or deleted by someone else")
     if changes.configuration.id != changes.base_configuration.id:
         raise NeedsSnapshot("the table was replaced")
+    if before.pinned:
+        raise NeedsSnapshot("a past version was published, and the tags of later versions must be checked")
     table = IcebergTable(publication, changes, previous)
     revision = Revision(table, previous)
     checks_every_footer = table.readers.needs_every_footer or publication.opens_every_footer
@@ -71,9 +73,21 @@ def _plan(publication: Publication, changes: Changes, before: PublishedVersion) 
     drafts = [*thinned, *merged, *drafts_of_files(served, derived_files)]
 
     number = previous.number + 1
+    operation = "append"
+    if dropped_urls:  # A reader of changes skips a `replace`, and would else take every compacted row for new.
+        operation = "overwrite" if changes.replay.changes_rows else "replace"
     steps = (
         *derived_files.steps(),
-        *snapshot_steps(table, revision, previous, number, kept=kept, drafts=drafts, only_adds=not dropped_urls),
+        *snapshot_steps(
+            table,
+            revision,
+            previous,
+            number,
+            kept=kept,
+            drafts=drafts,
+            operation=operation,
+            reuses_files=derived_files.reuses_files,
+        ),
         *hint_steps(store, hint, number),
         *trimming_steps(store, number, before),
     )
@@ -87,7 +101,7 @@ def _plan(publication: Publication, changes: Changes, before: PublishedVersion) 
         retired=retire(before.retired, {*before.retired, *dropped_copies} - derived_files.copies),
         has_misread_files=before.has_misread_files or table.resolver.found_misread_files,
     )
-    warnings = (*table.warnings(), *lost_snapshots(revision))
+    warnings = (*table.warnings(), *revision.warnings())
     return Plan(publication=publication, update=changes, steps=steps, published=published, warnings=warnings)
 
 

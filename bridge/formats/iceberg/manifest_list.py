@@ -4,8 +4,18 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from isal.igzip_lib import IsalError
+
 from bridge.formats.iceberg import avro
-from bridge.formats.iceberg.manifests import VERSIONS, ManifestFile, ManifestPair, pack, read_checked, unpack
+from bridge.formats.iceberg.manifests import (
+    VERSIONS,
+    DamagedMetadata,
+    ManifestFile,
+    ManifestPair,
+    pack,
+    read_checked,
+    unpack,
+)
 from bridge.formats.iceberg.partitions import PartitionColumn, Ranges
 from bridge.formats.iceberg.values import as_bound
 from bridge.storage.store import Store
@@ -74,6 +84,20 @@ def list_name(snapshot: Mapping[str, Any]) -> str:
 
 def read_manifest_list(store: Store, snapshot: Mapping[str, Any]) -> list[ManifestPair]:
     container = read_checked(store, list_name(snapshot), int(snapshot["summary"][LIST_CHECKSUM]))
+    return _pairs_in(container)
+
+
+def read_dropped_list(store: Store, name: str) -> tuple[list[ManifestPair], int | None]:
+    """Read a list whose checksum went with its snapshot. Returns its pairs, and the id of the snapshot before it."""
+    try:
+        container = read_checked(store, name, None)
+        parent = container.properties["parent-snapshot-id"]
+        return _pairs_in(container), int(parent) if parent != "null" else None
+    except (LookupError, TypeError, ValueError, IsalError) as error:  # type: ignore[misc]
+        raise DamagedMetadata(f"{name} was changed by someone else") from error
+
+
+def _pairs_in(container: avro.Container) -> list[ManifestPair]:
     return [_from_row(*row) for row in json.loads(unpack(container.properties[_PAIRS]))]
 
 

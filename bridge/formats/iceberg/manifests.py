@@ -164,9 +164,9 @@ def read_entries(store: Store, pair: ManifestPair) -> ManifestEntries:
     return pa.table([data, deletes, pa.nulls(len(data), pa.int32())], ENTRIES)
 
 
-def read_checked(store: Store, name: str, checksum: int) -> avro.Container:
+def read_checked(store: Store, name: str, checksum: int | None) -> avro.Container:
     blob = store.read(f"{METADATA}/{name}")
-    if blob is None or isal_zlib.crc32(blob.data) != checksum:
+    if blob is None or checksum not in (None, isal_zlib.crc32(blob.data)):
         raise DamagedMetadata(f"{name} was changed or deleted by someone else")
     container = avro.Container(blob.data)
     version = int(container.properties.get(_INDEX_VERSION_KEY, 1))

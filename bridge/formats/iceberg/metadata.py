@@ -1,12 +1,11 @@
 """Write and read metadata files. Each is written once, and holds its own name and checksum to show that it is ours."""
 
-import json
 import re
 import zlib
 from collections.abc import Mapping
 from typing import Any
 
-from msgspec import Struct
+import msgspec
 
 from bridge.errors import Refused
 from bridge.formats.iceberg.layout import METADATA, metadata_file, number_of_metadata_file
@@ -19,10 +18,13 @@ ENGINES = "delta-bridge.engines"
 STATISTICS = "delta-bridge.statistics"
 DOUBTED_COLUMNS = "delta-bridge.doubted-columns"
 """This property lists the field ids whose logged statistics a footer has put in doubt, since a sample may miss it."""
+IS_CAPPED = "delta-bridge.capped"
+"""This property is present if the number of snapshots has a limit even when no option gives one."""
 # These keys lie in a snapshot's summary.
 DELTA_VERSION = "delta-bridge.version"
 FINGERPRINT = "delta-bridge.fingerprint"
 SPEC_ID = "delta-bridge.spec-id"
+SYNCED_AT = "delta-bridge.synced-at"
 
 _OWN_NAME = "delta-bridge.file"
 _CHECKSUM = "delta-bridge.checksum"
@@ -36,7 +38,7 @@ class ForeignMetadata(Refused):
     code = "foreign_commit"
 
 
-class Metadata(Struct, frozen=True, kw_only=True):
+class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     number: int
     document: Json
 
@@ -52,7 +54,7 @@ class Metadata(Struct, frozen=True, kw_only=True):
 
 def encode_metadata(number: int, document: Json) -> bytes:
     properties = {_CHECKSUM: _NO_CHECKSUM, _OWN_NAME: metadata_file(number), **document["properties"]}
-    data = json.dumps({**document, "properties": properties}, separators=(",", ":")).encode()
+    data = msgspec.json.encode({**document, "properties": properties})
     return _CHECKSUM_IN_FILE.sub(b"%08x" % zlib.crc32(data), data, count=1)
 
 
@@ -61,7 +63,7 @@ def read_metadata(store: Store, number: int) -> Metadata | None:
     name = metadata_file(number)
     blob = store.read(f"{METADATA}/{name}")
     try:
-        document = json.loads(blob.data) if blob else None
+        document = msgspec.json.decode(blob.data) if blob else None
     except (RecursionError, ValueError):
         return None
     if not (blob and isinstance(document, dict) and isinstance(document.get("properties"), dict)):

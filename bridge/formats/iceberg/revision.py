@@ -4,11 +4,13 @@ import json
 import uuid
 from collections.abc import Sequence
 
-from bridge.formats.iceberg.history import with_snapshots
+from bridge.errors import Notice
+from bridge.formats.iceberg.history import many_snapshots, snapshot_limit, with_snapshots
 from bridge.formats.iceberg.layout import ICEBERG_FOLDER
 from bridge.formats.iceberg.metadata import (
     DOUBTED_COLUMNS,
     ENGINES,
+    IS_CAPPED,
     NAME_MAPPING,
     SPEC_ID,
     STATISTICS,
@@ -38,6 +40,7 @@ class Revision:
     def __init__(self, table: IcebergTable, previous: Metadata | None) -> None:
         """Start from `previous`, which must belong to the same Delta table."""
         self._table = table
+        self.previous = previous
         self._old: Json = previous.document if previous else {}
         self.location = table.publication.url(table.publication.options.output.child(ICEBERG_FOLDER))
         self._schemas = list(self._old.get("schemas", ()))
@@ -49,6 +52,7 @@ class Revision:
         self._specs = [] if table.ids.renumbered else list(self._old.get("partition-specs", ()))
         self.spec = self._choose_spec()
 
+        self.snapshot_limit = snapshot_limit(table.publication.options, self._old)
         self._hidden_ids = table.ids.hidden(table.types)
         self.snapshots: list[Json] = list(self._old.get("snapshots", ()))
         """Lists the earlier snapshots that can stay."""
@@ -68,10 +72,15 @@ class Revision:
         before = tuple(map(self._old.get, ("current-schema-id", "default-spec-id", "location")))
         return now != before or self.why_snapshots_go is not None
 
+    def warnings(self) -> list[Notice]:
+        if self.why_snapshots_go:
+            return [Notice(code="snapshots_dropped", text=f"Earlier snapshots have expired: {self.why_snapshots_go}.")]
+        return many_snapshots(len(self.snapshots), self.snapshot_limit)
+
     def has_new_properties(self) -> bool:
         return self._properties() != self._old.get("properties")
 
-    def document(self, snapshots: Sequence[Json], sequence: int, now: int) -> Json:
+    def document(self, snapshots: Sequence[Json], log: Sequence[Json], sequence: int, updated_at: int) -> Json:
         """Return the metadata as JSON values. The last of the snapshots is the current one."""
         names = {field["id"]: field["name"] for field in self.schema["fields"]}
         specs = [
@@ -93,7 +102,7 @@ class Revision:
             "sort-orders": [{"order-id": 0, "fields": []}],
             "properties": self._properties(),
         }
-        return with_snapshots(document, snapshots, now)
+        return with_snapshots(document, snapshots, log, updated_at)
 
     def _properties(self) -> dict[str, str]:
         ids = self._table.ids
@@ -106,6 +115,7 @@ class Revision:
         }
         optional = {
             DOUBTED_COLUMNS: " ".join(map(str, sorted(self._table.doubted & self._table.types.keys()))),
+            IS_CAPPED: "true" if self.snapshot_limit else "",
             "comment": self._table.update.configuration.description,
         }
         return properties | {key: value for key, value in optional.items() if value}

@@ -27,7 +27,7 @@ def files_of(table):
 def test_the_format_is_the_one_that_the_output_holds(events, cli):
     first = cli("regenerate", events.uri, "--format", "Iceberg", "--json").json()[0]
     again = cli("regenerate", events.uri, "--json").json()[0]
-    location = f"{events.url}/_delta_bridge/iceberg/metadata/v1.metadata.json"
+    location = f"file://{iceberg.metadata_path(events)}"
     assert [(line["outcome"], line["format"], line["metadata_location"]) for line in (first, again)] == [
         ("updated", "iceberg", location),
         ("unchanged", "iceberg", location),
@@ -194,11 +194,12 @@ def test_damage_is_found_and_a_full_run_repairs_it(events, pattern, damage):
 
 def test_a_commit_by_a_writer_that_goes_by_path_stops_us_until_adopt(events, cli):
     publish(events)
-    theirs = iceberg.folder_of(events) / "metadata/v2.metadata.json"
+    number = int((iceberg.folder_of(events) / "metadata/version-hint.text").read_text())
+    theirs = iceberg.folder_of(events) / f"metadata/v{number + 1}.metadata.json"
     theirs.write_text(json.dumps(iceberg.metadata_of(events)))
     with pytest.raises(bridge.Refused, match="Someone wrote to the Iceberg table") as refusal:
         publish(events.add("Rome"))
     assert refusal.value.code == "foreign_commit"
-    assert publish(events, adopt=True).metadata_location.endswith("v3.metadata.json")
+    assert publish(events, adopt=True).metadata_location.endswith(f"v{number + 2}.metadata.json")
     assert cli("gc", events.uri, "--retain", "0").status == 0
     assert (iceberg.ids(events), theirs.exists()) == (events.ids(), True)
