@@ -22,6 +22,7 @@ from bridge.storage.store import FileInfo, Store
 from bridge.threads import each
 
 _BATCH_ROWS = 1 << 17
+_BATCH_ROWS_WITH_STATISTICS = 1 << 15
 _FETCHED_AT_ONCE = 4 << 20
 """A checkpoint of up to this many bytes is fetched in one request. By columns it takes about thirty in a row."""
 # Reading one member of an action shows which rows hold it, at a fraction of the cost of reading all members.
@@ -240,7 +241,8 @@ class Checkpoint:
         with self._file(group.key) as file, self._decoding(group.key), _parquet_errors():
             parquet = _reader(file, metadata=group.footer, read_dictionary=group.leaves_of("add.partitionValues"))
             rows = 0
-            for batch in parquet.iter_batches(_BATCH_ROWS, [group.number], columns, use_threads=False):
+            batch_rows = _BATCH_ROWS_WITH_STATISTICS if "add.stats" in columns else _BATCH_ROWS
+            for batch in parquet.iter_batches(batch_rows, [group.number], columns, use_threads=False):
                 rows += len(batch)
                 if batch.num_columns and batch.column(0).null_count < len(batch):
                     yield _without_nulls(batch.column(0))

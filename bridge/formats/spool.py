@@ -32,7 +32,7 @@ class Spool:
             while written < len(data):
                 written += os.pwrite(descriptor, data[written:], start + written)
         except OSError as error:
-            remedy = "Set TMPDIR to a folder with twice as much room as the table's manifests take."
+            remedy = "Set TMPDIR to a folder with 1 GB of room for each million files."
             raise StorageError(f"Cannot write a temporary file: {error.strerror}.", remedy) from error
         return partial(self._read, descriptor, start, len(data))
 

@@ -25,7 +25,7 @@ def drafts_of_entries(entries: ManifestEntries, order: ArrowArray, sources: Sequ
     """Draft manifests for the rows in `order`, which are sorted by URL. `entries` should be in one chunk."""
     return [
         Draft(files=end - start, entries=partial(entries.take, order[start:end]), sources=sources)
-        for start, end in _even_parts(len(order))
+        for start, end in even_parts(len(order))
     ]
 
 
@@ -33,7 +33,7 @@ def drafts_of_files(files: Sequence[ServedFile], derived_files: DerivedFiles) ->
     ordered = sorted(files, key=lambda file: file.url)
     return [
         Draft(files=end - start, entries=partial(derived_files.encode, ordered[start:end]))
-        for start, end in _even_parts(len(ordered))
+        for start, end in even_parts(len(ordered))
     ]
 
 
@@ -64,6 +64,7 @@ def overlap(pairs: Sequence[ManifestPair]) -> int:
     return max((bisect_right(starts, url) - bisect_left(ends, url) for url in starts), default=0)
 
 
-def _even_parts(count: int) -> Iterator[tuple[int, int]]:
+def even_parts(count: int) -> Iterator[tuple[int, int]]:
+    """Yield where each manifest starts and ends, if so many entries are spread evenly over as few as possible."""
     parts = -(-count // MOST_FILES)
     return pairwise(count * part // max(parts, 1) for part in range(parts + 1))

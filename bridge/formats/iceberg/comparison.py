@@ -1,0 +1,131 @@
+"""Compare the entries that a snapshot calls for with the entries that the current manifests hold."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pyarrow.compute as pc
+
+from bridge.datafiles.parquet.reader import open_data_file
+from bridge.datafiles.resolver import ServedFile
+from bridge.delta.actions import DataFile
+from bridge.delta.file_batch import ArrowArray, FileBatch
+from bridge.delta.paths import resolve_path
+from bridge.delta.update import Snapshot
+from bridge.formats.iceberg.arrangement import (
+    MOST_FILES,
+    MOST_OVERLAP,
+    drafts_of_files,
+    overlap,
+)
+from bridge.formats.iceberg.blocks import Block, set_aside
+from bridge.formats.iceberg.derived_files import DerivedFiles
+from bridge.formats.iceberg.entries import decode_metrics
+from bridge.formats.iceberg.manifest_list import read_manifest_list
+from bridge.formats.iceberg.manifests import DamagedMetadata, ManifestPair, read_entries
+from bridge.formats.iceberg.revision import Revision
+from bridge.formats.iceberg.table import IcebergTable
+from bridge.formats.iceberg.url_ranges import UrlRanges
+from bridge.formats.spool import Spool
+from bridge.storage.store import NoSuchFile
+from bridge.threads import CORES, each
+
+_BYTES_IN_MEMORY = 32 << 20
+_BLOCKS_PER_BATCH = 64
+"""A batch's URLs may spread over every range, and each range reads whole blocks."""
+_MANIFESTS_AT_A_TIME = 16
+
+
+class Comparison:
+    def __init__(self, table: IcebergTable, snapshot: Snapshot, revision: Revision) -> None:
+        self._table, self._snapshot, self._spool = table, snapshot, Spool(_BYTES_IN_MEMORY)
+        blocks, served = table.check_files(self._encode_plain_files)
+
+        self.held: list[ManifestPair] = []
+        self.damage: str | None = None
+        self._sizes_of_delete_files: dict[str, int] = {}
+        held_blocks = []
+        if revision.previous and revision.can_keep_manifests:
+            store = table.publication.output
+            try:
+                pairs = read_manifest_list(store, revision.previous.snapshot)
+                held_blocks = each(self._read_pair, pairs, min(store.workers, _MANIFESTS_AT_A_TIME))
+                self.held = pairs
+            except DamagedMetadata as damage:
+                self.damage = str(damage)
+
+        self.derived_files = DerivedFiles(table, served, self._sizes_of_delete_files)
+        self.pending = [file for file in served if not self.derived_files.exist_for(file)]
+        """Lists the files whose entries must wait until their copy or their delete file is written."""
+        ready = sorted(filter(self.derived_files.exist_for, served), key=lambda file: file.url)
+        blocks += set_aside(self.derived_files.encode(ready), self._spool, MOST_FILES // 4)
+        self._ranges = UrlRanges(blocks, held_blocks, keeps_differing=table.resolver.inspects_every_file)
+        self.same_files = self._ranges.pairs_have_same_files
+        self.wrong_statistics = _wrong_statistics(table, served, self._ranges.differing)
+
+        right = [number for number in range(len(self.held)) if number not in self._ranges.wrong_pairs]
+        lacks_ranges = any(pair.ranges is None for pair in self.held)
+        if lacks_ranges or overlap([self.held[number] for number in right]) > MOST_OVERLAP:
+            right = []
+        self.kept = [self.held[number] for number in right]
+        self.drafts = [*self._ranges.drafts(right), *drafts_of_files(self.pending, self.derived_files)]
+
+    def files_by_partition(self) -> dict[str, int]:
+        partitions = self._table.partitions
+        numbers = Counter(partitions.number_of(file.source.partition_values) for file in self.pending)
+        counts: Counter[str] = Counter()
+        for number, files in (numbers + self._ranges.files_by_partition).items():
+            counts[partitions.names[number]] += files
+        return dict(counts)
+
+    def _encode_plain_files(self) -> tuple[tuple[list[Block], list[ServedFile]], int]:
+        """Return the entries of the plain files together with how the others are served, and the number of files."""
+        resolver, encoder = self._table.resolver, self._table.encoder
+        blocks: list[Block] = []
+        other_files: list[DataFile] = []
+
+        def consume(stream: Iterable[FileBatch]) -> None:
+            for batch in stream:
+                plain, others = resolver.screen(batch)
+                other_files.extend(others)
+                if len(plain):
+                    plain = plain.take(pc.sort_indices(plain.paths))
+                    entries = encoder.encode(
+                        plain, pc.binary_replace_slice(plain.paths, 0, 0, f"{resolver.table_url}/")
+                    )
+                    blocks.extend(set_aside(entries, self._spool, max(128, len(plain) // _BLOCKS_PER_BATCH)))
+
+        each(consume, self._snapshot.streams(), CORES)
+        served = resolver.resolve(list({file.path: file for file in other_files}.values()))
+        return (blocks, served), sum(block.rows for block in blocks) + len(served)
+
+    def _read_pair(self, pair: ManifestPair) -> list[Block]:
+        entries = read_entries(self._table.publication.output, pair)
+        for record in entries["deletes"].drop_null().to_pylist():
+            self._sizes_of_delete_files[record["url"].decode()] = record["size"]
+        return set_aside(entries, self._spool, MOST_FILES // 2)
+
+
+def _wrong_statistics(table: IcebergTable, served: Sequence[ServedFile], records: ArrowArray) -> str | None:
+    """Hold published records against their footers. The records that equal the wanted ones have been checked."""
+    options = table.publication.options
+    files = {file.url.encode(): file.source for file in served}
+
+    def fault_of(record: Any) -> str | None:
+        file = files[record["url"].as_py()]
+        partition = table.partitions.encoded[table.partitions.number_of(file.partition_values)]
+        published = decode_metrics(record["tail"].as_py(), partition, table.metrics_columns)
+        try:
+            with open_data_file(resolve_path(file.path, options.table), options.storage_options) as reader:
+                columns = table.statistics.columns_at_fault(file, reader.footer, published)
+        except NoSuchFile:
+            return None
+        return f"{columns[0].name!r} in {file.path!r}" if columns else None
+
+    faults = sorted(filter(None, each(fault_of, records, table.publication.table.workers)))
+    if not faults:
+        return None
+    return (
+        f"Footers do not bear out the published statistics of data files ({len(faults):,}, such as {faults[0]}),"
+        " so a filter may lose rows."
+    )
