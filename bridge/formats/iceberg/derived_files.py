@@ -1,32 +1,22 @@
 """Write copies and delete files beside the table's own files, and supply their sizes to the manifests."""
 
-import io
 from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from msgspec import structs
 
 from bridge.datafiles.copy.steps import complete_files, copy_steps, reusable_copies, reuse_steps, sizes_of
 from bridge.datafiles.resolver import ServedFile
-from bridge.delta.actions import DataFile
-from bridge.delta.deletion_vectors import deleted_rows
 from bridge.delta.file_batch import FileBatch
-from bridge.delta.statistics import FileStatistics
-from bridge.errors import RESTORE, LogError
-from bridge.formats.iceberg.entries import ENTRIES, FILE_PATH_ID, POSITION_ID, DeleteFile, ManifestEntries
+from bridge.formats.iceberg.delete_files import write_delete_file
+from bridge.formats.iceberg.entries import ENTRIES, DeleteFile, ManifestEntries
 from bridge.formats.iceberg.layout import COPIES, DELETES, delete_file_key
 from bridge.formats.iceberg.table import IcebergTable
 from bridge.publication.plan import Phase, Runner, Step
-from bridge.publication.publication import Publication
-from bridge.threads import each
+from bridge.threads import CORES, each
 
-_SCHEMA = pa.schema(
-    [
-        pa.field("file_path", pa.dictionary(pa.int8(), pa.string()), False, {"PARQUET:field_id": str(FILE_PATH_ID)}),
-        pa.field("pos", pa.int64(), False, {"PARQUET:field_id": str(POSITION_ID)}),
-    ]
-)
+_SMALL_VECTOR = 1 << 16
+"""Delete files of up to this many rows wait mostly for the store. Larger ones need a core, and some memory."""
 
 
 class DerivedFiles:
@@ -81,13 +71,16 @@ class DerivedFiles:
             done = runner.progress("Writing delete files", len(new_deletes))
 
             def write(key: str) -> None:
-                content = encode_delete_file(self._table.publication, self._deletes[key].source, self._deletes[key].url)
-                runner.guard()
-                self._store.write(key, content)
-                self._sizes[key] = len(content)
+                file = self._deletes[key]
+                with self._store.create(key) as sink:
+                    write_delete_file(sink, self._table.publication.options, file.source, file.url)
+                    self._sizes[key] = sink.tell()
+                    runner.guard()
                 done()
 
-            each(write, new_deletes, self._store.workers)
+            large = {key for key in new_deletes if self._deletes[key].source.deleted_rows > _SMALL_VECTOR}
+            each(write, [key for key in new_deletes if key not in large], self._store.workers)
+            each(write, sorted(large), min(CORES, 4))
 
         if new_copies:
             steps.append(Step(phase=Phase.PREPARE, action="upkeep", changes=(), run=measure_copies, drift=False))
@@ -102,19 +95,3 @@ class DerivedFiles:
 
 def _delete_key(file: ServedFile) -> str | None:
     return delete_file_key(file.url, file.source) if file.source.deleted_rows and not file.copy else None
-
-
-def encode_delete_file(publication: Publication, file: DataFile, url: str) -> bytes:
-    """Turn a file's deletion vector into a position-delete file. `url` is the data file's URL in its entry."""
-    assert file.deletion_vector
-    deleted = deleted_rows(file.deletion_vector, publication.options.table, publication.options.storage_options)
-    rows = FileStatistics(file.statistics).rows
-    if deleted.max() >= (2**63 if rows is None else rows):
-        cause = f"The deletion vector of {url} names rows that the file lacks."
-        raise LogError(cause, RESTORE, code="deletion_vector_damaged")
-    positions = pa.Array.from_buffers(pa.int64(), len(deleted), [None, pa.py_buffer(deleted.to_array())])
-    paths = pa.DictionaryArray.from_arrays(pa.repeat(pa.scalar(0, pa.int8()), len(deleted)), pa.array([url]))
-    content = io.BytesIO()
-    table = pa.table([paths, positions], _SCHEMA)
-    pq.write_table(table, content, compression="snappy", use_dictionary=["file_path"], store_schema=False)
-    return content.getvalue()

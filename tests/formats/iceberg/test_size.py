@@ -4,6 +4,7 @@ import os
 import random
 import time
 
+import pyarrow.parquet as pq
 import pytest
 
 import bridge
@@ -76,6 +77,30 @@ def test_gc_keeps_just_the_files_that_were_in_use_within_the_retention(table, cl
     for retain in (20, 11, 5, 1):
         assert cli("gc", table.uri, "--retain", f"{retain}d").status == 0
         assert files_there(table) == set().union(*in_use[-retain - 1 :]), f"with --retain {retain}d"
+
+
+def test_a_large_delete_file_is_written_in_pieces_and_in_the_form_that_every_reader_takes(table):
+    rows = range(1, 3_000_000, 2)
+    table.commit(protocol("deletionVectors"), metadata({"id": "long"}))
+    vector = deletion_vector(table.path, rows)
+    publish(table.commit(add("a.parquet", stats='{"numRecords":3000000}', deletionVector=vector)))
+    (entry,) = [entry["data_file"] for entry in iceberg.entries_of(table) if entry["data_file"]["content"]]
+    path = entry["file_path"].removeprefix("file://")
+    assert (entry["record_count"], entry["file_size_in_bytes"]) == (len(rows), os.path.getsize(path))
+    assert pq.read_table(path, columns=["pos"])["pos"].to_pylist() == list(rows)
+    assert pq.read_metadata(path).num_row_groups == 2
+
+
+def test_a_table_that_does_not_fit_in_memory_is_sorted_and_repaired(table):
+    names = [f"{random.Random(number).getrandbits(64):x}/{'x' * 900}.parquet" for number in range(40_000)]
+    table.commit(protocol(), metadata({"id": "long"}), *(add(name, stats='{"numRecords":1}') for name in names))
+    publish(table)
+    assert publish(table, full=True).outcome == "unchanged"
+    gone = sorted(names)[::20_000]
+    result = publish(table.commit(*map(remove, gone), add("new.parquet", stats='{"numRecords":1}')), full=True)
+    urls = [entry["data_file"]["file_path"] for entry in iceberg.entries_of(table)]
+    assert sorted(urls) == sorted(f"{table.url}/{name}" for name in {*names, "new.parquet"} - set(gone))
+    assert result.written <= 4, "the other manifests are kept"
 
 
 def test_gc_reads_only_a_few_snapshots(s3_table, wire):
