@@ -55,6 +55,11 @@ def widened_bounds(kind: str, logged: ArrowArray, *, is_upper: bool) -> ArrowArr
     return logged
 
 
+def were_in_order(kind: str, lower: ArrowArray, upper: ArrowArray) -> ArrowArray:
+    """Tell for each pair of widened bounds whether the logged minimum was at most the logged maximum."""
+    return pc.less_equal(pc.add(lower, 2 * _CUT_OFF) if kind.startswith("timestamp") else lower, upper)
+
+
 def encode_bounds(kind: str, bounds: ArrowArray) -> ArrowArray:
     """Encode the result of `widened_bounds` as Avro bytes."""
     if kind == "string":

@@ -13,7 +13,7 @@ from msgspec import Struct
 from bridge.delta.file_batch import ArrowArray
 from bridge.delta.schema import Array, Field, FieldPath, Map, leaves, lowered, nested_fields
 from bridge.delta.statistics_columns import StatisticsColumns
-from bridge.formats.iceberg.bounds import type_in_log, widened_bounds
+from bridge.formats.iceberg.bounds import type_in_log, were_in_order, widened_bounds
 
 _COLUMNS_WITH_METRICS = 100  # This is Iceberg's own default.
 _NAMES_OF_PARTS = ("element", "item", "key", "keys", "value", "values")
@@ -82,7 +82,7 @@ def metrics_of(
             minimums = statistics.minimums(column.path)
             low = widened_bounds(column.type, minimums, is_upper=False)
             high = widened_bounds(column.type, statistics.maximums(column.path), is_upper=True)
-            are_sound = pc.less_equal(low, high)  # It is null if either is. Some engines take bounds only as a pair.
+            are_sound = were_in_order(column.type, low, high)  # It is null if one is. Some engines need both.
             all_null = pc.equal(counts, rows)
             if all_null.true_count:  # A column with no value has no minimum, so one of the two is wrong.
                 counts = pc.if_else(pc.and_(all_null, minimums.is_valid()), None, counts)

@@ -182,7 +182,7 @@ def test_damage_is_found_and_a_full_run_repairs_it(events, pattern, damage):
         content = file.read_bytes()
         file.unlink()
         if damage != "deleted":
-            file.write_bytes(content[:-5] if damage == "cut short" else content.replace(b"1", b"2") + b" ")
+            file.write_bytes(content[:-5] if damage == "cut short" else content.replace(b".json", b".JSON") + b" ")
     if (pattern, damage) == ("metadata/v*", "changed"):  # Its own name is among the changes.
         with pytest.raises(bridge.Refused, match="is not ours"):
             bridge.verify(events.uri)
