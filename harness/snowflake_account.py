@@ -21,7 +21,7 @@ class Account:
         self.warehouse, self.observe = warehouse, observe
         self.objects, self.statements = {}, []
         self.schemas, self.integrations, self.kinds, self.sent = set(), {}, {}, []
-        self.column_comments = {}
+        self.column_comments, self.iceberg_tables = {}, set()
 
     def connect(self, connection_name):
         if connection_name != "prod":
@@ -54,6 +54,8 @@ class Account:
         elif schema := re.fullmatch(r'DROP SCHEMA IF EXISTS "(.*)" RESTRICT', sql):
             assert not self.objects
             self.schemas.discard(schema[1])
+        elif (table := re.match(r'(?:COMMENT ON|ALTER) TABLE "\w+"."(\w+)"', sql)) and table[1] in self.iceberg_tables:
+            raise connector.ProgrammingError(f"{table[1]} takes only ALTER ICEBERG TABLE commands.", errno=91367)
         else:
             self.change(sql)
         return self
@@ -79,6 +81,8 @@ class Account:
     def change(self, sql):
         statement = rf'(CREATE|COMMENT|DROP|ALTER)(?: OR REPLACE| ON)? ({"|".join(KINDS)}) .*?"\w+"."(\w+)"'
         verb, kind, name = re.match(statement, sql).groups()
+        if verb == "ALTER" and " SET COMMENT = " in sql:
+            verb = "COMMENT"
         self.statements.append((f"{verb} {name}", self.observe()))
         self.sent.append(sql)
         self.kinds[name] = kind.split()[-1]
@@ -86,11 +90,14 @@ class Account:
             self.column_comments = dict(re.findall(r'"(\w+)" COMMENT \'(.*)\'', sql))
         if (verb, kind) == ("CREATE", "STAGE"):
             self.integrations[name] = next(iter(re.findall(r'STORAGE_INTEGRATION = "(.*)"', sql)), None)
+        if (verb, kind) == ("CREATE", "ICEBERG TABLE"):
+            self.iceberg_tables.add(name)
         if verb == "DROP":
+            self.iceberg_tables.discard(name)
             del self.objects[KINDS[kind], name]
         elif verb != "ALTER":
-            comment = re.search(r"(?:COMMENT =|IS) ('.*?')(?:;| AS|$)", sql)[1]
-            self.objects[KINDS[kind], name] = sqlglot.parse_one(comment, "snowflake").this
+            comment = re.search(r"(?:COMMENT =|IS) ('.*?')(?:;| AS|$)", sql)
+            self.objects[KINDS[kind], name] = sqlglot.parse_one(comment[1], "snowflake").this if comment else ""
         if self.warehouse and verb != "COMMENT":
             self.warehouse.define(verb, kind, name, sql)
 

@@ -41,6 +41,7 @@ class Warehouse:
         self.scanner, self.mounts = scanner, mounts or {}
         self.stages, self.external_tables, self.iceberg_tables = {}, {}, {}
         self.database = duckdb.connect(config={"threads": 1})
+        self.metadata = {}
         self.database.execute(SETUP)
 
     def define(self, verb, kind, name, sql):
@@ -50,7 +51,11 @@ class Warehouse:
         elif kind == "STAGE":
             self.stages[name] = re.search(r"URL = '(.*)'", sql)[1]
         elif kind == "ICEBERG TABLE":
-            self.iceberg_tables[name] = re.search(r"(?:METADATA_FILE_PATH =|REFRESH) '(.*)'", sql)[1]
+            path = re.search(r"(?:METADATA_FILE_PATH =|REFRESH) '(.*)'", sql)[1]
+            metadata = table_at(f"{self.mounts['volume']}/{path}").metadata
+            if verb == "ALTER":
+                check_refresh(self.metadata[name], metadata)
+            self.iceberg_tables[name], self.metadata[name] = path, metadata
         elif kind == "VIEW":
             self.database.execute(f'CREATE OR REPLACE VIEW "{name}" AS {translated(sql)}')
         elif verb == "CREATE":
@@ -106,6 +111,12 @@ class Warehouse:
     def parquet_rows(self, content):
         data = pq.ParquetFile(io.BytesIO(content)).read()
         return [variant(row, pa.struct(data.schema), self.scanner) for row in data.to_pylist()]
+
+
+def check_refresh(old, new):
+    """Snowflake rejects the metadata of another table."""
+    if old.table_uuid != new.table_uuid:
+        raise connector.ProgrammingError("The table's UUID does not match that of the metadata file.")
 
 
 def csv_rows(content):

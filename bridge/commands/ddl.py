@@ -9,7 +9,7 @@ from bridge.config.options import Options
 from bridge.config.parsers import ENGINE_NAMES
 from bridge.engines.caveats import caveats_of_ddl
 from bridge.engines.relation import Relation
-from bridge.engines.templates import render
+from bridge.engines.templates import OWNER, render
 from bridge.errors import Notice, Refused, UsageError
 
 
@@ -41,5 +41,5 @@ def ddl_of(options: Options) -> tuple[str, list[Notice]]:
     check_relation(relation, options.engine)
     if isinstance(relation, Relation):
         warnings += caveats_of_ddl(relation, options.engine[0])
-    statements = render(options.engine[0], relation, options, plan.publication.url(options.output))
+    statements = render(options.engine[0], relation, options, {OWNER: plan.publication.url(options.output)})
     return "\n\n".join(sql for _, sql in statements) + "\n", warnings

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any
 
@@ -28,13 +29,15 @@ _STAGE_SCHEMES = {
 }  # fmt: skip
 
 
-def render(engine: str, relation: Relation | IcebergRelation, options: Options, owner: str) -> list[tuple[str, str]]:
-    """Return each template's name and its statement. `owner` is the output that the objects' comments will name."""
+def render(
+    engine: str, relation: Relation | IcebergRelation, options: Options, marker: Mapping[str, Any]
+) -> list[tuple[str, str]]:
+    """Return each template's name and its statement. The objects' comments will hold `marker`, which names `OWNER`."""
     profile = (ENGINES if isinstance(relation, Relation) else ICEBERG_ENGINES)[engine]
     environment = _environment(profile.dialect, options.templates) if options.templates else _own_environment(engine)
     context = {
         "relation": relation,
-        "marker": json.dumps({OWNER: owner}),
+        "marker": json.dumps(marker),
         **options.select(("iam_role", "storage_integration", "external_volume", "volume_url", "catalog_integration")),
     }
     folders = [engine, "hive"] if profile.dialect is HIVE else [engine]

@@ -111,7 +111,7 @@ def test_an_iceberg_table_is_created_once_and_then_refreshed(events, account, cl
         (events.path / "_delta_bridge/iceberg.json").unlink()
     bridge.regenerate(events.add("Rome").uri, **OPTIONS)
     refresh = 'ALTER ICEBERG TABLE "LAKE"."EVENTS" REFRESH \'_delta_bridge/iceberg/metadata/v2.metadata.json\';'
-    assert (account.sent[2], len(account.sent)) == (refresh, 4)
+    assert (account.sent[1], len(account.sent)) == (refresh, 3)
     assert bridge.verify(events.uri, **OPTIONS).ok
     assert cli("unregister", events.uri, "--name", "lake.events", "--catalog", "snowflake://prod").status == 0
     assert account.sent[-1] == 'DROP ICEBERG TABLE IF EXISTS "LAKE"."EVENTS"'
@@ -125,7 +125,7 @@ def test_an_iceberg_table_is_replaced_with_its_delta_table_and_takes_a_views_nam
     assert list(account.objects) == [("OBJECTS", "EVENTS")]
     shutil.rmtree(events.path / "_delta_log")
     bridge.regenerate(events.add("Rome").uri, format="iceberg", **OPTIONS)
-    assert "METADATA_FILE_PATH = 'events/_delta_bridge/iceberg/metadata/v2.metadata.json'" in account.sent[-2]
+    assert "METADATA_FILE_PATH = 'events/_delta_bridge/iceberg/metadata/v2.metadata.json'" in account.sent[-1]
 
 
 def test_our_comments_follow_the_table_and_a_persons_stay(events, account):

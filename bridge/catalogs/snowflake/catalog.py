@@ -1,6 +1,7 @@
 """This module implements `Catalog` on Snowflake, as a view over two external tables or as an Iceberg table."""
 
 import json
+import logging
 import zlib
 from collections.abc import Mapping
 from functools import partial
@@ -25,8 +26,10 @@ from bridge.engines.columns import Column, Columns
 from bridge.engines.profiles import SNOWFLAKE
 from bridge.engines.relation import IcebergRelation, Relation
 from bridge.engines.templates import OWNER, render
-from bridge.errors import UsageError
+from bridge.errors import CatalogError, UsageError
 from bridge.publication.plan import Phase, Step, catalog_step
+
+logger = logging.getLogger(__name__)
 
 # These templates create the objects behind the view. Users' overrides have these names too.
 _SOURCE_TEMPLATES = ("data_stage", "manifest_stage", "data", "manifests")
@@ -95,10 +98,11 @@ class Objects:
 
     def recording(self, record: Mapping[str, Any], format: str) -> str:
         """Return the statement that stores a record."""
+        comment = SNOWFLAKE.literal(json.dumps(record))
+        if format == "iceberg":  # Snowflake rejects COMMENT ON TABLE here, with the error 091367.
+            return f"ALTER ICEBERG TABLE {sql_name(self.name)} SET COMMENT = {comment}"
         kind = "VIEW" if self._holder == self.name else "STAGE"
-        if format == "iceberg":
-            kind = "TABLE"
-        return f"COMMENT ON {kind} {sql_name(self._holder)} IS {SNOWFLAKE.literal(json.dumps(record))}"
+        return f"COMMENT ON {kind} {sql_name(self._holder)} IS {comment}"
 
     def recording_comments(self, output: str, copied: list[str]) -> str:
         facts = SNOWFLAKE.literal(json.dumps({OWNER: output, "copied_comments": copied}))
@@ -180,26 +184,48 @@ class Snowflake:
         self, relation: IcebergRelation, objects: Objects, record: dict[str, Any], options: Options
     ) -> list[Step]:
         name = relation.name
-        sql = dict(render("snowflake", relation, options, record[OWNER]))
+        recorded = objects.record
         record |= {**options.select(ICEBERG_OPTIONS), "metadata_file": relation.metadata_file}
+        # The record is part of CREATE, so that a new table never depends on a second statement.
+        sql = dict(render("snowflake", relation, options, record))
         steps = []
-        # A refresh cannot change these keys, and fails on the metadata of a table that was recreated.
-        if any(objects.record.get(key) != record[key] for key in (OWNER, "table_id", *ICEBERG_OPTIONS)):
+        if _needs_new_table(recorded, record):
             if not self._has_schema(name):
                 steps.append(self._step(f"create the schema of {name}", sql["iceberg_schema"]))
             steps.append(self._step(f"create {name}", sql["iceberg_table"]))
-        elif objects.record.get("metadata_file") != relation.metadata_file:
+            if SNOWFLAKE.literal(json.dumps(record)) in sql["iceberg_table"]:  # A user's template may leave it out.
+                return steps
+        elif "table_id" not in recorded:
+            steps.append(catalog_step(f"refresh {name}", partial(self._refresh_or_replace, sql)))
+        elif recorded.get("metadata_file") != relation.metadata_file:
             steps.append(self._step(f"refresh {name}", sql["iceberg_refresh"]))
-        if objects.record != record:
-            steps.append(self._step(f"record the version of {name}", objects.recording(record, "iceberg"), drift=False))
+        if recorded != record:
+            store = partial(self._store_record, objects, record)
+            steps.append(catalog_step(f"record the version of {name}", store, drift=False))
         return steps
+
+    def _refresh_or_replace(self, sql: Mapping[str, str]) -> None:
+        """Update a table whose comment names only its owner. Just Snowflake knows if it is on the same Delta table."""
+        try:
+            self._session.run(sql["iceberg_refresh"])
+        except CatalogError as error:
+            logger.info("Replacing the table. %s", error.cause)
+            self._session.run(sql["iceberg_table"])
+
+    def _store_record(self, objects: Objects, record: Mapping[str, Any]) -> None:
+        """Store an Iceberg table's record. Queries are right without it, so a failure does not fail the sync."""
+        try:
+            self._session.run(objects.recording(record, "iceberg"))
+        except CatalogError as error:
+            logger.warning("%s is up to date, but its comment does not say so. %s", objects.name, error.cause)
 
     def _plan_view(
         self, relation: Relation, objects: Objects, record: dict[str, Any], options: Options, *, is_full_run: bool
     ) -> list[Step]:
         name = relation.name
         recorded = objects.record
-        sql = dict(render("snowflake", relation, options, record[OWNER]))
+        marker = {OWNER: record[OWNER]}
+        sql = dict(render("snowflake", relation, options, marker))
         record["sources"] = zlib.crc32("".join(sql[template] for template in _SOURCE_TEMPLATES).encode())
         record["view"] = zlib.crc32(sql["view"].encode())
         if objects.all_exist and recorded == record and not is_full_run:
@@ -223,7 +249,7 @@ class Snowflake:
         add("refresh the manifests", sql["refresh_manifests"], Phase.RETIRE, drift=is_behind)
         if rebuild or recorded.get("view") != record["view"]:
             commented = self._with_persons_comments(relation, objects)
-            add("replace the view", dict(render("snowflake", commented, options, record[OWNER]))["view"], Phase.RETIRE)
+            add("replace the view", dict(render("snowflake", commented, options, marker))["view"], Phase.RETIRE)
             copied = digests({column.name.lower(): column.comment for column in relation.columns.all})
             if copied or objects.copied_comments:
                 add("record the comments", objects.recording_comments(record[OWNER], copied), Phase.RETIRE, drift=False)
@@ -273,3 +299,10 @@ class Snowflake:
             for row in self._session.run(f"SHOW {what}", if_exists=near is not None)
             if row["name"] == row["name"].upper()
         }
+
+
+def _needs_new_table(recorded: Mapping[str, Any], record: Mapping[str, Any]) -> bool:
+    """Tell whether a refresh cannot bring an Iceberg table to `record`. What was never recorded is no difference."""
+    if recorded.get(OWNER) != record[OWNER]:
+        return True
+    return any(key in recorded and recorded[key] != record[key] for key in ("table_id", *ICEBERG_OPTIONS))

@@ -50,5 +50,5 @@ def _errors(code: str | None = None) -> Iterator[None]:
         with waiting_for("Snowflake"):
             yield
     except connector.Error as error:
-        remedy = "Check the connection in connections.toml, its database, and its role's grants."
+        remedy = "Check the connection in connections.toml, its database and warehouse, and its role's grants."
         raise CatalogError(f"Snowflake failed: {error}", remedy, code=code) from error
