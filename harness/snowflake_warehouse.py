@@ -14,6 +14,8 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import sqlglot
+from pyiceberg.exceptions import ResolveError
+from pyiceberg.schema import index_by_id, promote
 from snowflake import connector
 from sqlglot import exp
 
@@ -114,9 +116,17 @@ class Warehouse:
 
 
 def check_refresh(old, new):
-    """Snowflake rejects the metadata of another table."""
+    """Snowflake rejects the metadata of another table. We take it to reject what PyIceberg calls no promotion, too."""
     if old.table_uuid != new.table_uuid:
         raise connector.ProgrammingError("The table's UUID does not match that of the metadata file.")
+    before, after = index_by_id(old.schema()), index_by_id(new.schema())
+    for number in before.keys() & after.keys():
+        was, now = before[number].field_type, after[number].field_type
+        if was != now and (was.is_primitive or type(was) is not type(now)):
+            try:
+                promote(was, now)
+            except ResolveError as error:
+                raise connector.ProgrammingError(str(error)) from error
 
 
 def csv_rows(content):

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from bridge.config.options import Options
 from bridge.config.parsers import Name
+from bridge.delta.schema import Field
 from bridge.engines.relation import IcebergRelation, Relation
 from bridge.errors import CatalogError, Notice
 from bridge.publication.plan import Runner, Step
@@ -92,6 +93,8 @@ class Ownership(Struct, frozen=True, kw_only=True):
     """This is the Delta table's location as we see it."""
     committed_at: str = ""
     pinned: bool = False
+    fields: tuple[Field, ...] = ()
+    """These are the columns that are served at that version."""
 
     def owns(self, recorded_output: object) -> bool:
         ours = {normalize_url(url) for url in (self.output, *self.other_urls)}

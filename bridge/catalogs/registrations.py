@@ -62,8 +62,10 @@ def ownership_of(
     )
     if published is None:
         return ownership
+    served = published.configuration.without(publication.options.skip_column)
     return replace(
         ownership,
+        fields=(*served.data_fields, *served.partition_fields),
         table_id=published.configuration.id,
         version=published.version,
         table=published.table,

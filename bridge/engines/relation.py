@@ -1,11 +1,12 @@
 """A relation describes an external table in terms that suit every catalog and every template."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from msgspec import Struct
 
 from bridge.config.parsers import Name
 from bridge.engines.columns import Columns
+from bridge.engines.iceberg_profiles import ICEBERG_ENGINES
 
 SERDE = "org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe"
 INPUT_FORMAT = "org.apache.hadoop.hive.ql.io.SymlinkTextInputFormat"
@@ -47,3 +48,8 @@ class IcebergRelation(Struct, frozen=True, kw_only=True):
     """This is the name of the file at `metadata_url`."""
     metadata_url: str
     engines: tuple[str, ...]
+
+
+def has_zoneless_timestamps(engines: Iterable[str]) -> bool:
+    """Tell whether an Iceberg table that is published for these engines declares Delta's `timestamp` with no zone."""
+    return any(ICEBERG_ENGINES[name].wants_zoneless_timestamps for name in engines)

@@ -7,7 +7,7 @@ import pytest
 from snowflake import connector
 
 import bridge
-from harness.actions import metadata, protocol
+from harness.actions import field, metadata, protocol, struct_of
 from harness.snowflake_account import Account
 from harness.snowflake_warehouse import Warehouse
 
@@ -98,3 +98,36 @@ def test_a_refusal_is_noted_in_the_comment(table, bare_account):
     with pytest.raises(bridge.Refused):
         sync(table.commit(protocol("fromTheFuture")))
     assert "fromTheFuture" in json.loads(bare_account.objects[TABLE])["stale"]
+
+
+@pytest.mark.parametrize(
+    ("kinds", "verb"),
+    [
+        # The specification's section "Schema Evolution" says which of these are valid.
+        (["byte", "integer", "long"], "ALTER"),
+        (["float", "double"], "ALTER"),
+        (["decimal(5,2)", "decimal(9,2)"], "ALTER"),
+        (["long", None, "long"], "ALTER"),
+        (["long", "string"], "CREATE"),
+        (["long", "integer"], "CREATE"),
+        (["decimal(5,2)", "decimal(9,3)"], "CREATE"),
+        (["timestamp", "timestamp_ntz"], "CREATE"),
+        (["long", None, "string"], "CREATE"),
+        (["long", struct_of(field("a", "long"))], "CREATE"),
+        ([{"type": "array", "elementType": kind} for kind in ("long", "string")], "CREATE"),
+    ],
+    ids=str,
+)
+def test_only_a_change_of_type_that_iceberg_forbids_replaces_the_table(table, bare_account, kinds, verb):
+    for kind in kinds:
+        bare_account.taken()
+        columns = {"id": "long", "x": kind} if kind else {"id": "long"}
+        sync(table.commit(protocol("timestampNtz"), metadata(columns)))
+    assert verbs(bare_account)[0] == verb
+    assert sync(table).outcome == "unchanged"
+
+
+def test_a_column_that_was_overwritten_with_text_is_read_as_text(s3_table, account):
+    bridge.regenerate(s3_table.write({"id": [1]}).uri, **OPTIONS)
+    bridge.regenerate(s3_table.write({"id": ["a"]}, mode="overwrite", schema_mode="overwrite").uri, **OPTIONS)
+    assert account.execute('SELECT id FROM "LAKE"."EVENTS"').rows == [("a",)]

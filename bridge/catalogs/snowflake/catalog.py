@@ -19,12 +19,13 @@ from bridge.catalogs.catalog import (
     not_ours,
     other_format,
 )
+from bridge.catalogs.snowflake.evolution import is_valid_evolution, recorded_types
 from bridge.catalogs.snowflake.session import Row, Session, sql_name
 from bridge.config.options import Options
 from bridge.config.parsers import Name
 from bridge.engines.columns import Column, Columns
 from bridge.engines.profiles import SNOWFLAKE
-from bridge.engines.relation import IcebergRelation, Relation
+from bridge.engines.relation import IcebergRelation, Relation, has_zoneless_timestamps
 from bridge.engines.templates import OWNER, render
 from bridge.errors import CatalogError, UsageError
 from bridge.publication.plan import Phase, Step, catalog_step
@@ -160,6 +161,7 @@ class Snowflake:
         }
         record |= {key: value for key, value in extras.items() if value}
         if isinstance(definition, IcebergDefinition):
+            record["types"] = recorded_types(ownership.fields, zoneless=has_zoneless_timestamps(options.engine))
             return steps + self._plan_iceberg(definition.relation, objects, record, options)
         if definition.atomic:
             raise UsageError("--atomic needs Glue or a Hive metastore.", "Pass --no-atomic.")
@@ -186,10 +188,13 @@ class Snowflake:
         name = relation.name
         recorded = objects.record
         record |= {**options.select(ICEBERG_OPTIONS), "metadata_file": relation.metadata_file}
+        is_new = _needs_new_table(recorded, record)
+        if not is_new:  # A column that was dropped may come back, with its old id and another type.
+            record["types"] = recorded.get("types", {}) | record["types"]
         # The record is part of CREATE, so that a new table never depends on a second statement.
         sql = dict(render("snowflake", relation, options, record))
         steps = []
-        if _needs_new_table(recorded, record):
+        if is_new:
             if not self._has_schema(name):
                 steps.append(self._step(f"create the schema of {name}", sql["iceberg_schema"]))
             steps.append(self._step(f"create {name}", sql["iceberg_table"]))
@@ -304,5 +309,7 @@ class Snowflake:
 def _needs_new_table(recorded: Mapping[str, Any], record: Mapping[str, Any]) -> bool:
     """Tell whether a refresh cannot bring an Iceberg table to `record`. What was never recorded is no difference."""
     if recorded.get(OWNER) != record[OWNER]:
+        return True
+    if not is_valid_evolution(recorded.get("types", {}), record["types"]):
         return True
     return any(key in recorded and recorded[key] != record[key] for key in ("table_id", *ICEBERG_OPTIONS))
