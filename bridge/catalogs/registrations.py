@@ -9,11 +9,12 @@ from bridge.catalogs.catalog import Catalog, IcebergDefinition, Ownership, Symli
 from bridge.catalogs.metastore.specs import default_view_catalog
 from bridge.config.options import REMEMBERED_BY_NAME, Options
 from bridge.delta.schema import Array, DataType, Map, Struct
+from bridge.engines.caveats import caveats_of_location, check_partition_locations
 from bridge.engines.columns import check_columns, check_name, served_columns
 from bridge.engines.iceberg_profiles import ICEBERG_ENGINES
 from bridge.engines.profiles import ENGINES
 from bridge.engines.relation import IcebergRelation, Relation
-from bridge.errors import Refused
+from bridge.errors import Notice, Refused
 from bridge.publication.plan import Phase, Step
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion, Registration
@@ -91,6 +92,8 @@ def plan_registration(
     """Return the steps that bring the named catalog to a version, and the registration that records the result."""
     options = publication.options
     check_relation(definition.relation, [*options.engine, catalog.engine])
+    if isinstance(definition, SymlinkDefinition) and options.catalog_kind != "snowflake":
+        check_partition_locations(definition.relation)
     if own and own.uses_templates:
         _check_templates(options)
     atomic = isinstance(definition, SymlinkDefinition) and definition.atomic
@@ -122,6 +125,14 @@ def plan_registration(
         metadata_file = definition.relation.metadata_file
         registration = replace(registration, columns={}, partition_columns=(), metadata_file=metadata_file)
     return steps, registration
+
+
+def warnings_of(definition: TableDefinition, *, is_new: bool, is_full_run: bool) -> list[Notice]:
+    """Return the warnings of a registration. Those that hold at every commit are not repeated at every commit."""
+    warnings = list(definition.warnings)
+    if is_new or is_full_run:
+        warnings += caveats_of_location(definition.relation)
+    return warnings
 
 
 def plan_retirement(definition: TableDefinition) -> list[Step]:

@@ -54,7 +54,7 @@ class Context(Struct, frozen=True, kw_only=True):
         published = plan.published
         if not (self.catalog or published.registrations):
             return plan
-        from bridge.catalogs.registrations import carry_over, plan_registration
+        from bridge.catalogs.registrations import carry_over, plan_registration, warnings_of
 
         registrations = []
         for other in published.registrations:
@@ -67,7 +67,7 @@ class Context(Struct, frozen=True, kw_only=True):
             definition = self.format.table_definition(plan.publication, published, None if plan.reason else before)
             catalog_steps, registration = plan_registration(plan.publication, self.catalog, definition, published, own)
             steps += catalog_steps
-            warnings += definition.warnings
+            warnings += tuple(warnings_of(definition, is_new=own is None, is_full_run=bool(plan.reason)))
             position = published.registrations.index(own) if own else len(registrations)
             registrations.insert(position, registration)
         published = replace(published, registrations=tuple(registrations))

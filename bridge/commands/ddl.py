@@ -7,7 +7,7 @@ from bridge.commands.context import open_context
 from bridge.commands.sync import make_plan
 from bridge.config.options import Options
 from bridge.config.parsers import ENGINE_NAMES
-from bridge.engines.caveats import caveats_of_ddl
+from bridge.engines.caveats import caveats_of_ddl, caveats_of_location
 from bridge.engines.relation import Relation
 from bridge.engines.templates import OWNER, render
 from bridge.errors import Notice, Refused, UsageError
@@ -41,5 +41,7 @@ def ddl_of(options: Options) -> tuple[str, list[Notice]]:
     check_relation(relation, options.engine)
     if isinstance(relation, Relation):
         warnings += caveats_of_ddl(relation, options.engine[0])
+    else:
+        warnings += caveats_of_location(relation)
     statements = render(options.engine[0], relation, options, {OWNER: plan.publication.url(options.output)})
     return "\n\n".join(sql for _, sql in statements) + "\n", warnings

@@ -1,4 +1,4 @@
-"""Warn of what an engine's manual rules out, or leaves open, in a symlink table. Our SQL cannot avoid these limits."""
+"""Warn of what an engine's manual rules out, or leaves open. Neither our SQL nor our catalog tables can avoid these."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -7,10 +7,13 @@ from bridge.delta.schema import Array, DataType, Map, inner_types, primitives
 from bridge.engines.columns import Columns
 from bridge.engines.partition_values import canonical_value, typed_value
 from bridge.engines.partitions import NULL, folder_values
-from bridge.engines.relation import Relation
-from bridge.errors import Notice
+from bridge.engines.profiles import ENGINES
+from bridge.engines.relation import IcebergRelation, Relation
+from bridge.errors import Notice, Refused
 
 _NUMBERS = ("byte", "short", "integer", "long", "decimal")
+_HADOOP_S3 = ("s3a://", "s3n://")
+_USE_S3 = "Pass --read-as with the table's s3:// URL."
 
 
 def caveats_of_columns(columns: Columns, options: Options) -> Iterator[Notice]:
@@ -52,6 +55,22 @@ def caveats_of_glue(relation: Relation, new_folders: Collection[str], options: O
     is_view = relation.view or options.atomic
     if is_view and not (relation.engines or options.view_catalog) and len(new_folders) == len(relation.folders):
         yield _limit("The view names the catalog `hive`. For Athena, pass --engine athena.")
+
+
+def check_partition_locations(relation: Relation) -> None:
+    """Refuse to register partitions that Athena would pass over, with no error."""
+    if "athena" in relation.engines and relation.columns.partition and relation.manifests_url.startswith(_HADOOP_S3):
+        cause = f"Athena reads only partitions at s3:// locations, and these would be at {relation.manifests_url}."
+        raise Refused(cause, _USE_S3, code="unreachable_scheme")
+
+
+def caveats_of_location(relation: Relation | IcebergRelation) -> Iterator[Notice]:
+    """Warn of a table that is registered under one of Hadoop's names for S3, which AWS's engines do not promise."""
+    location = relation.manifests_url if isinstance(relation, Relation) else relation.location
+    for engine in ("athena", "redshift"):
+        if engine in relation.engines and location.startswith(_HADOOP_S3):
+            title = ENGINES[engine].title
+            yield _limit(f"{title} is known to read only s3:// locations, and this table's is {location}. {_USE_S3}")
 
 
 def caveats_of_ddl(relation: Relation, engine: str) -> Iterator[Notice]:

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -63,14 +64,22 @@ class Commands(RuleBasedStateMachine):
 
         return self.metastore.rows(name, local)
 
+    def entries(self):
+        """They lack the note in which a refusal says why it holds an entry back."""
+        return {
+            name: replace(spec, parameters={k: v for k, v in spec.parameters.items() if k != "delta_bridge.stale"})
+            for name, spec in self.metastore.tables.items()
+        }
+
     def sync(self, **options):
         """False if it was refused, which must change nothing."""
-        before = manifests(self.table.uri), dict(self.metastore.tables)
+        before = manifests(self.table.uri), self.entries()
         try:
             bridge.regenerate(self.table.uri, rewrite=True, **options)
         except (bridge.Refused, bridge.UsageError) as error:
-            assert any(words in error.cause for words in ("would leave", "cannot share", "--atomic switches"))  # noqa: PT017
-            assert (manifests(self.table.uri), self.metastore.tables) == before
+            reasons = ("would leave", "cannot share", "--atomic switches", "only partitions at s3://")
+            assert any(words in error.cause for words in reasons)  # noqa: PT017
+            assert (manifests(self.table.uri), self.entries()) == before
             return False
         if "skip_column" in options:
             self.skipped = [options["skip_column"]] if options["skip_column"] else []

@@ -79,3 +79,36 @@ def test_a_table_whose_writers_have_moved(table):
     features = {"minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": ["redirectWriterOnly-preview"]}
     table.commit({"protocol": features}, metadata({"id": "long"}))
     assert bridge.regenerate(table.uri).warning_codes == ("table_redirected",)
+
+
+IN_A_CATALOG = {"name": "a.b", "catalog": "thrift://memory"}
+
+
+@pytest.mark.parametrize("options", [{}, {"atomic": True}, {"view": True}], ids=str)
+@pytest.mark.parametrize("scheme", ["s3a", "s3n"])
+def test_partitions_that_athena_would_pass_over_are_not_registered(events, memory, scheme, options):
+    with pytest.raises(bridge.Refused, match="only partitions at s3://"):
+        bridge.regenerate(events.uri, engine="athena", read_as=f"{scheme}://lake/t", **IN_A_CATALOG, **options)
+    assert not memory.tables
+    assert bridge.regenerate(events.uri, engine="athena", read_as=f"{scheme}://lake/t").warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("engine", "format", "partition_by"),
+    [
+        ("athena", "symlink", []),
+        ("athena", "iceberg", ["p"]),
+        ("redshift", "symlink", ["p"]),
+        ("redshift", "iceberg", []),
+    ],
+)
+@pytest.mark.parametrize("scheme", ["s3", "s3a"])
+def test_any_other_s3a_location_brings_one_warning(table, memory, engine, format, partition_by, scheme):
+    def warns():
+        table.write({"id": [1], "p": ["a"]}, partition_by=partition_by)
+        result = bridge.regenerate(
+            table.uri, engine=engine, format=format, read_as=f"{scheme}://lake/t", **IN_A_CATALOG
+        )
+        return "only s3:// locations" in " ".join(result.warnings)
+
+    assert [warns(), warns()] == [scheme == "s3a", False]
