@@ -76,8 +76,8 @@ def caveats_of_location(relation: Relation | IcebergRelation) -> Iterator[Notice
 def caveats_of_ddl(relation: Relation, engine: str) -> Iterator[Notice]:
     if engine in ("athena", "redshift") and not relation.manifests_url.startswith("s3://"):
         yield _limit(f"This engine takes only s3:// locations, and not {relation.manifests_url}. Pass --read-as.")
-    if engine in ("athena", "presto", "trino") and any(NULL in folder and "%" in folder for folder in relation.folders):
-        yield _limit("Hive's DDL cannot add a partition that has both a NULL and a special character: use `register`.")
+    if engine in ("athena", "presto", "trino"):
+        yield from _caveats_of_repair(relation)
     if engine == "snowflake":
         return
     seen: dict[object, str] = {}
@@ -86,6 +86,19 @@ def caveats_of_ddl(relation: Relation, engine: str) -> Iterator[Notice]:
         if twin != folder:
             yield _limit(f"{twin} and {folder} spell one value. An engine's DDL may keep just one: use `register`.")
             return
+
+
+def _caveats_of_repair(relation: Relation) -> Iterator[Notice]:
+    """Warn of NULL partitions that MSCK REPAIR, which is the only DDL that can add them, would not add."""
+    folders = [folder for folder in relation.folders if NULL in folder]
+    if any("%" in folder for folder in folders):
+        yield _limit("Hive's DDL cannot add a partition that has both a NULL and a special character: use `register`.")
+    hidden = [column.name for column in relation.columns.partition if column.name.startswith("_")]
+    if folders and hidden:
+        yield _limit(
+            f"MSCK REPAIR skips the partition column {hidden[0]!r}, since its name starts with _, so queries would"
+            " lack the partitions that have a NULL: use `register`."
+        )
 
 
 def _meaning(columns: Columns, values: Sequence[str]) -> tuple[object, ...]:

@@ -112,3 +112,10 @@ def test_any_other_s3a_location_brings_one_warning(table, memory, engine, format
         return "only s3:// locations" in " ".join(result.warnings)
 
     assert [warns(), warns()] == [scheme == "s3a", False]
+
+
+@pytest.mark.parametrize(("column", "value", "warns"), [("_a", None, True), ("_a", "y", False), ("a_", None, False)])
+def test_ddl_for_a_null_partition_that_msck_repair_skips(table, cli, column, value, warns):
+    table.write({"id": [1, 2], column: ["x", "x"], "b": ["x", value]}, partition_by=[column, "b"])
+    run = cli("ddl", table.uri, "--engine", "athena", "--name", "a.b", "--read-as", "s3://lake/t")
+    assert (run.status, "MSCK REPAIR skips" in run.err) == (0, warns)
