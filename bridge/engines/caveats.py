@@ -28,7 +28,7 @@ def caveats_of_columns(columns: Columns, options: Options) -> Iterator[Notice]:
         ):
             yield _limit(
                 f"In {column.name!r}, Snowflake may drop NULLs from arrays, show maps as lists of pairs, and show"
-                " timestamps in the session's zone. Iceberg has no such limits."
+                " timestamps in the session's zone. docs/engines/snowflake.md compares the two formats."
             )
         lists = [part for part in parts if isinstance(part, Array | Map)]
         if "redshift" in options.engine and any(isinstance(inner_types(part)[-1], Array | Map) for part in lists):
