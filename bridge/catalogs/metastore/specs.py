@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from msgspec import structs
+
 from bridge.catalogs.catalog import Ownership, digests, merged_comments
 from bridge.catalogs.metastore.metastore import METADATA_LOCATION, ColumnSpec, TableSpec
 from bridge.config.parsers import Name
@@ -37,6 +39,8 @@ _DIGESTS_A_PARAMETER = 400  # A Hive metastore takes 4,000 characters.
 # With COLUMN_STATS_ACCURATE, which ANALYZE leaves, Hive would answer count(*) from our estimate.
 _STATISTICS = {"numFiles", "numRows", "totalSize", "rawDataSize", "COLUMN_STATS_ACCURATE"}
 _TEXT_TYPES = ("string", "varchar(65535)")
+# Iceberg has no integer that is narrower than `int`.
+_ICEBERG_TYPES = structs.replace(METASTORE, types={**METASTORE.types, "byte": "int", "short": "int"})
 
 OFFLINE = "presto_offline"
 """Trino and Presto fail any query on a table that has this parameter, and quote its value."""
@@ -59,10 +63,10 @@ def table_spec(relation: Relation, ownership: Ownership) -> TableSpec:
 
 
 def iceberg_spec(relation: IcebergRelation, ownership: Ownership) -> TableSpec:
-    """Return the spec of an Iceberg table. Its columns are only for people: engines take theirs from the metadata."""
+    """Return the spec of an Iceberg table. Its columns have the metadata's types: Athena checks access by them."""
     columns = []
     for column in relation.columns.all:
-        hive_type = type_name(column.type, METASTORE)
+        hive_type = type_name(column.type, _ICEBERG_TYPES)
         if not all(re.fullmatch(r"(?a)\w+", member.name) for member in nested_fields(column.type)):
             hive_type = "string"  # A metastore would reject the type.
         columns.append(
