@@ -9,7 +9,7 @@ from bridge.catalogs.catalog import Catalog, IcebergDefinition, Ownership, Symli
 from bridge.catalogs.metastore.specs import default_view_catalog
 from bridge.config.options import REMEMBERED_BY_NAME, Options
 from bridge.delta.schema import Array, DataType, Map, Struct
-from bridge.engines.caveats import caveats_of_location, check_partition_locations
+from bridge.engines.caveats import caveats_of_location, check_partition_locations, optimizers_warning
 from bridge.engines.columns import check_columns, check_name, served_columns
 from bridge.engines.iceberg_profiles import ICEBERG_ENGINES
 from bridge.engines.profiles import ENGINES
@@ -127,11 +127,13 @@ def plan_registration(
     return steps, registration
 
 
-def warnings_of(definition: TableDefinition, *, is_new: bool, is_full_run: bool) -> list[Notice]:
+def warnings_of(definition: TableDefinition, options: Options, *, is_new: bool, is_full_run: bool) -> list[Notice]:
     """Return the warnings of a registration. Those that hold at every commit are not repeated at every commit."""
     warnings = list(definition.warnings)
     if is_new or is_full_run:
         warnings += caveats_of_location(definition.relation)
+    if is_new and isinstance(definition, IcebergDefinition) and options.catalog_kind == "glue":
+        warnings.append(optimizers_warning(definition.relation, options.catalog_id))
     return warnings
 
 

@@ -67,7 +67,8 @@ class Context(Struct, frozen=True, kw_only=True):
             definition = self.format.table_definition(plan.publication, published, None if plan.reason else before)
             catalog_steps, registration = plan_registration(plan.publication, self.catalog, definition, published, own)
             steps += catalog_steps
-            warnings += tuple(warnings_of(definition, is_new=own is None, is_full_run=bool(plan.reason)))
+            options = plan.publication.options
+            warnings += tuple(warnings_of(definition, options, is_new=own is None, is_full_run=bool(plan.reason)))
             position = published.registrations.index(own) if own else len(registrations)
             registrations.insert(position, registration)
         published = replace(published, registrations=tuple(registrations))

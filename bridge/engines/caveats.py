@@ -1,5 +1,6 @@
 """Warn of what an engine's manual rules out, or leaves open. Neither our SQL nor our catalog tables can avoid these."""
 
+import shlex
 from collections.abc import Collection, Iterator, Sequence
 
 from bridge.config.options import Options
@@ -71,6 +72,21 @@ def caveats_of_location(relation: Relation | IcebergRelation) -> Iterator[Notice
         if engine in relation.engines and location.startswith(_HADOOP_S3):
             title = ENGINES[engine].title
             yield _limit(f"{title} is known to read only s3:// locations, and this table's is {location}. {_USE_S3}")
+
+
+def optimizers_warning(relation: IcebergRelation, catalog_id: str) -> Notice:
+    """Say how to switch off Glue's optimizers. We cannot: that takes their role's ARN, and rights that we lack."""
+    command = (
+        f"aws glue update-table-optimizer --catalog-id {shlex.quote(catalog_id or 'ACCOUNT_ID')}"
+        f" --database-name {shlex.quote(relation.name.database)} --table-name {shlex.quote(relation.name.table)}"
+        " --table-optimizer-configuration roleArn=ROLE_ARN,enabled=false --type compaction"
+    )
+    return Notice(
+        code="deny_deletes",
+        text=f"If Glue's table optimizers are on for this catalog, they will write to {relation.name} and stop its"
+        f" syncs. To switch them off, run `{command}`, and again with `--type retention` and with"
+        " `--type orphan_file_deletion`. docs/protecting-files.md has the steps.",
+    )
 
 
 def caveats_of_ddl(relation: Relation, engine: str) -> Iterator[Notice]:

@@ -1,6 +1,6 @@
 -- Run these in a catalog of the Iceberg connector that has iceberg.register-table-procedure.enabled=true.
 -- The table then stays at this version. `delta-bridge register` makes one that follows the commits.
--- Deny Trino the right to delete in the table's folder: see docs/iceberg.md.
+-- Deny Trino the right to delete in the table's folder: see docs/protecting-files.md.
 CREATE SCHEMA IF NOT EXISTS "lake";
 
 CALL system.register_table(
