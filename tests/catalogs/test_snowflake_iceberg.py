@@ -1,8 +1,10 @@
 """An Iceberg table in Snowflake loses its grants when it is replaced, so it is replaced only when it must be."""
 
+import datetime as dt
 import json
 import shutil
 
+import pyarrow as pa
 import pytest
 from snowflake import connector
 
@@ -131,3 +133,12 @@ def test_a_column_that_was_overwritten_with_text_is_read_as_text(s3_table, accou
     bridge.regenerate(s3_table.write({"id": [1]}).uri, **OPTIONS)
     bridge.regenerate(s3_table.write({"id": ["a"]}, mode="overwrite", schema_mode="overwrite").uri, **OPTIONS)
     assert account.execute('SELECT id FROM "LAKE"."EVENTS"').rows == [("a",)]
+
+
+@pytest.mark.parametrize("engine", [["snowflake"], ["snowflake", "trino"]], ids=str)
+def test_verify_reads_a_structs_timestamps_whatever_the_sessions_zone(s3_table, account, engine):
+    moment = dt.datetime(2024, 7, 1, 23, 30)
+    kind = pa.struct({"instant": pa.timestamp("us", "UTC"), "local": pa.timestamp("us")})
+    s3_table.write({"id": [1], "s": pa.array([{"instant": moment, "local": moment}], kind)})
+    bridge.regenerate(s3_table.uri, engine=engine, **OPTIONS)
+    assert bridge.verify(s3_table.uri, snowflake="prod", **OPTIONS).problems == ()

@@ -31,4 +31,4 @@ def open_client(kind: str, address: str, options: Options, trino_catalog: str = 
         return RedshiftClient(address, options, aws_settings_of(options))
     from bridge.commands.clients.snowflake import SnowflakeClient
 
-    return SnowflakeClient(address)
+    return SnowflakeClient(address, options)

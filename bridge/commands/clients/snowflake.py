@@ -5,15 +5,18 @@ from datetime import UTC, datetime
 
 from bridge.catalogs.snowflake.session import Session, sql_name
 from bridge.commands.clients.client import TIMEOUT, QueryClient, Row, as_text
+from bridge.config.options import Options
 from bridge.config.parsers import Name
 from bridge.engines.columns import type_name
 from bridge.engines.profiles import SNOWFLAKE
+from bridge.engines.relation import has_zoneless_timestamps
 
 
 class SnowflakeClient(QueryClient):
-    def __init__(self, connection_name: str) -> None:
+    def __init__(self, connection_name: str, options: Options) -> None:
         self._session = Session(connection_name.removeprefix("snowflake://"))
         self._column_names: dict[str, str] = {}
+        self._has_instants = options.format == "iceberg" and not has_zoneless_timestamps(options.engine)
 
     def query(self, sql: str) -> list[Row]:
         return [list(map(_value, row)) for row in self._session.query(sql, int(TIMEOUT))]
@@ -29,17 +32,23 @@ class SnowflakeClient(QueryClient):
         value = f't."{column_name}"'
         for name in names[1:]:
             value = f"GET({value}, {SNOWFLAKE.literal(name)})"
-        return f"CAST({value} AS {type_name(delta_type, SNOWFLAKE)})" if names[1:] else value
+        return self._cast(value, delta_type) if names[1:] else value
 
     def element(self, column: str, key: int | str, delta_type: str) -> str:
         index = key if isinstance(key, int) else SNOWFLAKE.literal(key)
-        return f"CAST(GET({self.column([column], '')}, {index}) AS {type_name(delta_type, SNOWFLAKE)})"
+        return self._cast(f"GET({self.column([column], '')}, {index})", delta_type)
 
     def hex(self, value: str) -> str:
         return f"HEX_ENCODE({value})"
 
     def close(self) -> None:
         self._session.close()
+
+    def _cast(self, value: str, delta_type: str) -> str:
+        # Iceberg's `timestamptz` is TIMESTAMP_LTZ. Cast to a type with no zone, it would show the session's time.
+        if delta_type == "timestamp" and self._has_instants:
+            return f"CAST({value} AS timestamp_ltz)"
+        return f"CAST({value} AS {type_name(delta_type, SNOWFLAKE)})"
 
 
 def _value(value: object) -> str | None:
