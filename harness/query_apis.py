@@ -1,4 +1,4 @@
-"""Stand-ins for Athena's API and Redshift's Data API, as a proxy's `intercept`. `run` gives a query's rows.
+"""Stand-ins for the APIs of Athena, Redshift and Trino, as a proxy's `intercept`. `run` gives a query's rows.
 
 Each query is unfinished for the first `polls` times that it is asked after, and its rows come in pages of two.
 """
@@ -142,3 +142,21 @@ class Redshift(QueryApi):
     def CancelStatement(self, Id):
         self.cancelled.append(Id)
         return {"Status": True}
+
+
+class Coordinator:
+    """It answers at once, with `rows` or an `error`. It takes the headers of one of its `protocols`, but not of two."""
+
+    def __init__(self, protocols, rows=(), error=None):
+        self.protocols, self.rows, self.error = protocols, rows, error
+
+    def __call__(self, request, forward):
+        if sum(f"X-{protocol}-User" in request.headers for protocol in self.protocols) != 1:
+            return Reply(400, b"One kind of header must name the user.")
+        reply = {"id": "query_1", "infoUri": "", "stats": {}}
+        if self.error:
+            reply["error"] = {"errorType": "USER_ERROR"} | self.error
+        else:
+            column = {"name": "c", "type": "varchar", "typeSignature": {"rawType": "varchar", "arguments": []}}
+            reply |= {"columns": [column] * len(self.rows[0]), "data": self.rows}
+        return Reply(200, json.dumps(reply).encode())
