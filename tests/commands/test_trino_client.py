@@ -30,3 +30,8 @@ def test_a_failed_query_is_not_blamed_on_a_right_url(verify, name, blames_url):
     with pytest.raises(bridge.CatalogError, match="query_1: It broke") as raised:
         verify(Coordinator(["Trino"], error={"errorName": name, "message": "It broke"}))
     assert ("Give the URL" in raised.value.remedy) == blames_url
+
+
+def test_a_long_value_is_cut_short(verify):
+    problems = verify(Coordinator(["Trino"], [[1, 1, "z" * 5000, "z" * 5000]]))
+    assert [len(problem) < 250 and "zzz... (5,000 characters)" in problem for problem in problems] == [True, True]

@@ -55,6 +55,12 @@ def as_text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
+def shortened(value: object, most: int = 80) -> str:
+    """Return a value or an engine's message as text that is short enough to print."""
+    text = str(value)
+    return text if len(text) <= most else f"{text[:most]}... ({len(text):,} characters)"
+
+
 def poll(outcome: Callable[[], T | None], cancel: Callable[[], object], timeout: float, engine: str) -> T:
     """Call `outcome` until it returns a value. Cancel a query that we stop waiting for, since it costs money."""
     deadline = time.monotonic() + timeout

@@ -3,13 +3,14 @@
 import os
 from urllib.parse import unquote, urlsplit
 
-from bridge.commands.clients.client import QueryClient, Row, as_text
+from bridge.commands.clients.client import QueryClient, Row, as_text, shortened
 from bridge.config.parsers import Name
 from bridge.engines.profiles import lower_quoted
 from bridge.errors import CatalogError, UsageError, extra
 from bridge.threads import READ_TIMEOUT, waiting_for
 
 _GIVE_THE_URL = "Give the URL as http://USER@HOST:PORT/CATALOG."
+_LONGEST_MESSAGE = 1000
 _NO_SUCH_CATALOG = ("CATALOG_NOT_FOUND", "MISSING_CATALOG")
 
 
@@ -42,7 +43,7 @@ class TrinoClient(QueryClient):
             return rows
         except trino.exceptions.TrinoQueryError as error:
             remedy = _GIVE_THE_URL if error.error_name in _NO_SUCH_CATALOG else ""
-            cause = f"{failed} on the query {error.query_id}: {error.message}"
+            cause = f"{failed} on the query {error.query_id}: {shortened(error.message, _LONGEST_MESSAGE)}"
             raise CatalogError(cause, remedy, code="engine_failed") from error
         except (trino.exceptions.Error, trino.exceptions.HttpError, OSError, ValueError) as error:
             raise CatalogError(f"{failed}: {error}", _GIVE_THE_URL, code="engine_failed") from error

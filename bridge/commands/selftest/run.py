@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bridge.catalogs.registry import open_catalog
-from bridge.commands.clients.client import QueryClient, Row
+from bridge.commands.clients.client import QueryClient, Row, shortened
 from bridge.commands.selftest.cases import CASES, Case, Value
 from bridge.commands.selftest.writer import Writer
 from bridge.commands.sync import sync
@@ -144,8 +144,8 @@ def _difference(selected: Sequence[Value], expected: Sequence[Sequence[Any]], ro
     wanted = Counter(map(tuple, expected))
     if found == wanted:
         return ""
-    missing = [list(map(str, row)) for row in (wanted - found).elements()]
-    extra = [list(map(str, row)) for row in (found - wanted).elements()]
+    missing = [list(map(shortened, row)) for row in (wanted - found).elements()]
+    extra = [list(map(shortened, row)) for row in (found - wanted).elements()]
     return f"It lacks the rows {missing}, and has {extra}."
 
 

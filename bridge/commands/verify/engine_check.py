@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from bridge.commands.clients.client import QueryClient
+from bridge.commands.clients.client import QueryClient, shortened
 from bridge.datafiles.parquet.reader import open_data_file
 from bridge.delta.actions import DataFile
 from bridge.delta.epoch import parse_microseconds
@@ -77,16 +77,16 @@ class Expectation:
             return
         low, high = self._parse(minimum), self._parse(maximum)
         if low is None or high is None:
-            yield f"values from {minimum} to {maximum}, which the log's bounds rule out"
+            yield f"values from {shortened(minimum)} to {shortened(maximum)}, which the log's bounds rule out"
             return
         too_high = any(self._exceeds(low, bound) for bound, _ in self._attained)
         too_low = self._all_bounds_known and all(self._exceeds(bound, low) for bound, _ in self._bounds)
         if too_high or too_low:
-            yield f"the minimum {minimum}, which the log's bounds rule out"
+            yield f"the minimum {shortened(minimum)}, which the log's bounds rule out"
         too_low = any(self._exceeds(bound, high) for _, bound in self._attained)
         too_high = self._all_bounds_known and all(self._exceeds(high, bound) for _, bound in self._bounds)
         if too_high or too_low:
-            yield f"the maximum {maximum}, which the log's bounds rule out"
+            yield f"the maximum {shortened(maximum)}, which the log's bounds rule out"
 
     def _exceeds(self, one: Any, other: Any) -> bool:
         """Tell whether one value exceeds another by more than writers and engines round."""
@@ -144,7 +144,7 @@ def compare_with_engine(publication: Publication, snapshot: Snapshot, engine: Qu
         asked = leaves[start : start + _COLUMNS_A_QUERY]
         answers = _ask(engine, engine.table(options.name), partition_columns, asked)
         for partition in sorted(rows.keys() | answers.keys()):
-            place = partition or "the table"
+            place = shortened(partition, 300) or "the table"
             counted, *figures = answers.get(partition, [0])
             count = int(counted)
             if count != rows[partition] and start == 0:  # Each later query would repeat it.
