@@ -17,6 +17,8 @@ from bridge.commands.selftest.run import SelfTest
 from bridge.config.options import Options, parse_options
 from bridge.errors import UsageError
 
+_CLIENT_OF = {"athena": "athena", "presto": "trino", "redshift": "redshift", "snowflake": "snowflake", "trino": "trino"}
+
 
 def selftest(given: dict[str, Any], arguments: Namespace) -> int:
     options = parse_options(arguments.tables[0], given | {"name": "selftest.table"}) if arguments.tables else None
@@ -56,7 +58,11 @@ def selftest(given: dict[str, Any], arguments: Namespace) -> int:
 
 
 def _address(options: Options, arguments: Namespace) -> tuple[str, str]:
-    kind = "trino" if options.engine == ("presto",) else options.engine[0]
+    if options.engine[0] not in _CLIENT_OF:
+        raise UsageError(
+            f"selftest cannot ask {options.engine[0]}.", f"Choose an engine from: {', '.join(_CLIENT_OF)}."
+        )
+    kind = _CLIENT_OF[options.engine[0]]
     usual = {"athena": "primary", "snowflake": options.catalog.partition("snowflake://")[2]}.get(kind)
     given = one_address(engine_addresses(arguments)) or (kind, usual)
     if given[0] != kind or not given[1]:

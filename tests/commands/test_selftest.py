@@ -62,6 +62,8 @@ def test_it_cleans_up_when_it_is_interrupted(tmp_path, cli, monkeypatch):
     [
         (["--engine", "athena", "--dry-run"], 0, "This creates"),
         ([], 2, "one --engine"),
+        (["--engine", "spark"], 2, "selftest cannot ask spark"),
+        (["--engine", "duckdb", "--format", "iceberg", "--trino", "127.0.0.1:9"], 2, "selftest cannot ask duckdb"),
         (["--engine", "redshift"], 2, "Pass it as --redshift"),
         (["--engine", "trino", "--trino", "127.0.0.1:9"], 1, "The engine at 127.0.0.1 failed"),
     ],
