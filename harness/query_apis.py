@@ -105,6 +105,7 @@ class Redshift(QueryApi):
     def __init__(self, run, polls=1):
         super().__init__(run, polls)
         self.schemas = set()
+        self.longest_text = 65_535  # For an Iceberg table it is 16,384.
 
     def ExecuteStatement(self, Sql, Database, ClientToken, WorkgroupName=None, ClusterIdentifier=None):
         if (WorkgroupName, ClusterIdentifier) not in (("serverless", None), (None, "cluster")):
@@ -118,10 +119,15 @@ class Redshift(QueryApi):
             return self.schemas.add(schema[1])
         if schema := re.fullmatch(r'DROP SCHEMA IF EXISTS "(\w+)"', sql):
             return self.schemas.discard(schema[1])
+        sql, _, joined = sql.partition(" LEFT JOIN ")  # Spectrum joins a table with one of its arrays or maps.
         query = sqlglot.parse_one(sql, "redshift")
         for table in query.find_all(exp.Table):
             if table.db not in self.schemas:
                 raise ValueError(f'ERROR: schema "{table.db}" does not exist')
+        if joined:
+            column, alias = re.fullmatch(r"(\S+) AS (\w+) ON true", joined).groups()
+            parts = f"{alias}(key, value)" if f"{alias}.value" in sql else f"elements({alias})"
+            return self.run(f"{query.sql('trino')} LEFT JOIN UNNEST({column}) AS {parts} ON true")
         return self.run(query.sql("trino"))
 
     def DescribeStatement(self, Id):
@@ -133,6 +139,8 @@ class Redshift(QueryApi):
 
     def GetStatementResult(self, Id, NextToken=0):
         def field(value):
+            if isinstance(value, str):
+                value = value.encode()[: self.longest_text].decode(errors="ignore")
             kind = {bool: "booleanValue", int: "longValue", float: "doubleValue", str: "stringValue"}.get(type(value))
             return {kind: value} if kind else {"isNull": True}
 

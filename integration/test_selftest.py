@@ -7,6 +7,7 @@ import boto3
 import pytest
 
 import bridge
+from bridge.commands.selftest.cases import CASES
 from harness.policies import Policy, actions_in, section
 from harness.query_apis import Athena, Redshift
 
@@ -61,6 +62,15 @@ def test_redshift(selftest, stand_in, trino):
     more = {("a map", "symlink"): "not asked", ("an array with a NULL", "symlink"): "not asked"}
     assert selftest("--engine", "redshift", "--redshift", "cluster", "--format", "symlink") == (0, REFUSED | more)
     assert api.schemas == set()
+
+
+def test_redshift_gives_elements_by_a_join_and_cuts_iceberg_text(bucket, cli, stand_in, trino, monkeypatch):
+    stand_in(Redshift).longest_text = 16_384
+    cases = [case for case in CASES if case.selected[-1].is_only_element or "16,384" in case.title]
+    monkeypatch.setattr("bridge.commands.selftest.run.CASES", cases)
+    run = cli("selftest", f"{bucket}/scratch", "--engine", "redshift", "--redshift", "cluster", "--json")
+    assert [line["result"] for line in run.json()] == ["right", "right", "right", "refused"], run.out
+    assert "(16,384 characters)" in run.json()[-1]["detail"]
 
 
 def test_a_sabotaged_table_is_wrong(selftest, wire, trino):

@@ -36,6 +36,10 @@ class QueryClient(ABC):
         """Return the expression for an element of a map, or of an array counted from 0. Return None if unable."""
         return f"element_at({self.column([column], '')}, {key + 1 if isinstance(key, int) else standard_literal(key)})"
 
+    def joined_element(self, column: str, *, is_map: bool) -> tuple[str, str] | None:
+        """Return the expression for each element, and the join that it needs, if the engine reaches them that way."""
+        return None
+
     def hex(self, value: str) -> str:
         return f"to_hex({value})"
 

@@ -45,6 +45,9 @@ class RedshiftClient(QueryClient):
     def element(self, column: str, key: int | str, delta_type: str) -> None:
         return None  # Spectrum reaches elements only by a join.
 
+    def joined_element(self, column: str, *, is_map: bool) -> tuple[str, str]:
+        return "e.value" if is_map else "e", f" LEFT JOIN {self.column([column], '')} AS e ON true"
+
     def use_database(self, database: str) -> None:
         role = REDSHIFT.literal(self._options.iam_role) if self._options.iam_role else "default"
         source = f"FROM DATA CATALOG DATABASE {REDSHIFT.literal(database)} IAM_ROLE {role}"

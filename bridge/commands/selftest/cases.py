@@ -6,11 +6,15 @@ from decimal import Decimal
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bridge.commands.selftest.writer import Writer, field
+from bridge.config.parsers import FORMAT_NAMES
 
 MOMENT = datetime(2024, 7, 1, 23, 30, 45, 678000)
 DAY = date(2024, 2, 29)
+_ARRAY = {"type": "array", "elementType": "long", "containsNull": True}
+_MAP = {"type": "map", "keyType": "string", "valueType": "long", "valueContainsNull": True}
 
 
 class Value(Struct, frozen=True, kw_only=True):
@@ -19,6 +23,8 @@ class Value(Struct, frozen=True, kw_only=True):
     names: tuple[str, ...]
     type: str
     key: int | str | None = None
+    is_only_element: bool = False
+    """The array or the map has no other element, so an engine that reaches elements only by a join can select it."""
 
 
 class Case(Struct, frozen=True, kw_only=True):
@@ -29,6 +35,7 @@ class Case(Struct, frozen=True, kw_only=True):
     filter: str = ""
     """This SQL tests the last selected value, and only the first of the rows passes."""
     rewrite: bool = False
+    formats: Sequence[str] = FORMAT_NAMES
 
 
 ID = Value(names=("id",), type="long")
@@ -61,13 +68,13 @@ def _nested(title: str, kind: Any, value: Any, selected: Sequence[Value], expect
     return Case(title=title, write=write, selected=[ID, *selected], rows=rows)
 
 
-def _partitions(title: str, kind: str, filter: str, values: dict[str | None, Any]) -> Case:
+def _partitions(title: str, kind: str, filter: str, values: dict[str | None, Any], **settings: Any) -> Case:
     """Return a case with one partition for each of `values`, which maps a value's text in the log to its meaning."""
 
     def write(table: Writer) -> Iterator[None]:
         table.define([field("id", "long"), field("p", kind)], ["p"])
         for number, text in enumerate(values):
-            table.add([[number]], {"p": text})
+            table.add([[number]], {"p": text}, **settings)
         yield
 
     rows = list(enumerate(values.values()))
@@ -134,6 +141,35 @@ def _mapped(table: Writer) -> Iterator[None]:
     yield
 
 
+def _one_element(title: str, key: int | str, *, mapped: bool = False, **settings: Any) -> Case:
+    """Return a case whose column holds just a 7: in an array if `key` is 0, and else in a map."""
+    kind = _ARRAY if key == 0 else _MAP
+
+    def write(table: Writer) -> Iterator[None]:
+        if mapped:
+            table.define([field("id", "long", "col-1", 1), field("x", kind, "col-2", 2)], (), "columnMapping")
+        else:
+            table.define([field("id", "long"), field("x", kind)])
+        table.add([[1, [7] if key == 0 else {key: 7}], [2, None]], **settings)
+        yield
+
+    element = replace(_element(key), is_only_element=True)
+    return Case(title=title, write=write, selected=[ID, element], rows=[[1, 7], [2, None]])
+
+
+def _vanishing_files(table: Writer) -> Iterator[None]:
+    """Remove one of a manifest's two files, and then all of another manifest."""
+    table.define([field("id", "long")])
+    table.add([[1]], with_ids=True)
+    second = table.add([[2]], with_ids=True)
+    yield
+    third = table.add([[3]], with_ids=True)
+    table.remove(second)
+    yield
+    table.remove(third)
+    yield
+
+
 def _element(key: int | str) -> Value:
     return Value(names=("x",), type="long", key=key)
 
@@ -147,6 +183,22 @@ _OTHERS: dict[str, dict[str, Any]] = {
         "rows": [[1, 2, None], [4, 5, 6]],
     },
 }
+
+# No vendor's manual settles these. Their files carry field ids wherever that is not the question, so that an engine
+# which has no name mapping still answers the others.
+_ICEBERG_QUESTIONS = [
+    _columns("files outside the table's location", {"a": ("long", 7)}, with_ids=True),
+    _columns("files with no field ids", {"a": ("long", 7)}),
+    _partitions("partition values from the metadata", "string", "= 'a'", {"a": "a", "b": "b"}, with_ids=True),
+    _columns("INT96 timestamps", {"a": ("timestamp", MOMENT)}, with_ids=True, use_deprecated_int96_timestamps=True),
+    _columns("timestamps in milliseconds", {"a": ("timestamp", MOMENT)}, with_ids=True, coerce_timestamps="ms"),
+    _one_element("an array under column mapping", 0, mapped=True),
+    _one_element("a map under column mapping", "k", mapped=True),
+    _one_element("elements named item", 0, with_ids=True, use_compliant_nested_type=False),
+    _columns("text of over 16,384 bytes", {"a": ("string", "0123456789" * 2000)}, with_ids=True),
+    _partitions("a float partition column", "float", "> 0", {"1.5": 1.5, "-2.25": -2.25, None: None}, with_ids=True),
+    Case(title="files that vanish", write=_vanishing_files, selected=[ID], rows=[[1]]),
+]
 
 CASES = [
     _columns("whole numbers", {"a": ("byte", -128), "b": ("short", 32767), "c": ("integer", -7)}),
@@ -169,14 +221,14 @@ CASES = [
     ),
     _nested(
         "an array with a NULL",
-        {"type": "array", "elementType": "long", "containsNull": True},
+        _ARRAY,
         [1, None, 2],
         list(map(_element, range(3))),
         [1, None, 2],
     ),
     _nested(
         "a map",
-        {"type": "map", "keyType": "string", "valueType": "long", "valueContainsNull": True},
+        _MAP,
         {"k": 1},
         [_element("k")],
         [1],
@@ -203,4 +255,5 @@ CASES = [
     Case(title="a change of partitioning", write=_repartitioned, selected=_selected(p="string"), rows=[[2, "b"]]),
     *(Case(title=title, **case) for title, case in _OTHERS.items()),
     *(Case(title=f"{title}, with --rewrite", rewrite=True, **case) for title, case in _OTHERS.items()),
+    *(replace(case, formats=("iceberg",)) for case in _ICEBERG_QUESTIONS),
 ]

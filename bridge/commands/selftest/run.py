@@ -37,7 +37,7 @@ class SelfTest:
         self.database = f"delta_bridge_selftest_{os.urandom(4).hex()}"
         self.folder = options.table.child(self.database)
         self.formats = [options.format] if options.format else list(FORMAT_NAMES)
-        self.tables = len(CASES) * len(self.formats)
+        self.tables = sum(format in case.formats for case in CASES for format in self.formats)
         self._options = options
         self._connect = connect
         self._is_in_use = False
@@ -57,6 +57,8 @@ class SelfTest:
             stack.callback(self._forget_database, first)
             for number, case in enumerate(CASES):
                 for format in self.formats:
+                    if format not in case.formats:
+                        continue
                     options = self._options_for(f"case_{number}_{format}", format, case)
                     stack.callback(unregister, options)
                     yield self._try(case, options, clients[format])
@@ -77,9 +79,13 @@ class SelfTest:
     def _try(self, case: Case, options: Options, client: QueryClient) -> Verdict:
         verdict = Verdict(case=case.title, format=options.format, result="right")
         try:
-            limits = _publish(case, options)
+            warnings = _publish(case, options)
         except Refused as refusal:
             return replace(verdict, result="refused", detail=refusal.cause)
+        except CatalogError as error:
+            if not self._is_in_use:  # No table has been registered yet, so the fault need not be this table's.
+                raise
+            return replace(verdict, result="wrong", detail=error.cause)
         if not self._is_in_use:
             self._is_in_use = True
             client.use_database(self.database)
@@ -87,11 +93,13 @@ class SelfTest:
         try:
             fault = _ask(client, options.name, case)
         except CatalogError as error:
-            if limits:  # The query failed, as we had warned that it might.
-                return replace(verdict, result="refused", detail=f"{limits[0]} {error.cause}")
+            if "engine_limit" in warnings:  # The query failed, as we had warned that it might.
+                return replace(verdict, result="refused", detail=f"{warnings['engine_limit']} {error.cause}")
             fault = error.cause
         if fault is None:
             return replace(verdict, result="not asked", detail="This engine has no expression for it.")
+        if fault and "cuts_long_text" in warnings:
+            return replace(verdict, result="refused", detail=f"{warnings['cuts_long_text']} {fault}")
         return replace(verdict, result="wrong", detail=fault) if fault else verdict
 
     def _forget_database(self, client: QueryClient) -> None:
@@ -105,25 +113,29 @@ class SelfTest:
         store.remove_empty_folders(self.database)
 
 
-def _publish(case: Case, options: Options) -> list[str]:
-    """Write the table, with a sync after each commit. Return the warnings about an engine's limits."""
+def _publish(case: Case, options: Options) -> dict[str, str]:
+    """Write the table, with a sync after each commit. Return the first warning of each code."""
     writer = Writer(open_store(options.table, options.storage_options))
-    limits = []
+    warnings: dict[str, str] = {}
     for _ in case.write(writer):
         writer.commit()
         result = sync(options)[0]
-        warnings = zip(result.warnings, result.warning_codes, strict=True)
-        limits += [text for text, code in warnings if code == "engine_limit"]
-    return limits
+        for code, text in zip(result.warning_codes, result.warnings, strict=True):
+            warnings.setdefault(code, text)
+    return warnings
 
 
 def _ask(client: QueryClient, name: Name, case: Case) -> str | None:
     """Return what is wrong with the engine's rows: the empty string if nothing, or None if they cannot be queried."""
     table = client.table(name)
     values = [_expression(value, client) for value in case.selected]
+    join = ""
+    last = case.selected[-1]
+    if last.is_only_element and (joined := client.joined_element(last.names[0], is_map=isinstance(last.key, str))):
+        values[-1], join = joined
     if None in values:
         return None
-    sql = f"SELECT {', '.join(map(str, values))} FROM {table} AS t"
+    sql = f"SELECT {', '.join(map(str, values))} FROM {table} AS t{join}"
     fault = _difference(case.selected, case.rows, client.query(sql))
     if case.filter and not fault:
         fault = _difference(case.selected, case.rows[:1], client.query(f"{sql} WHERE {values[-1]} {case.filter}"))

@@ -3,7 +3,8 @@
 import io
 import json
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
 from typing import Any
 from urllib.parse import quote
 
@@ -52,14 +53,25 @@ class Writer:
         self._pending += [{"protocol": protocol}, {"metaData": metadata}]
 
     def add(
-        self, rows: Sequence[Sequence[Any]], partition: Mapping[str, str | None] | None = None, **settings: Any
+        self,
+        rows: Sequence[Sequence[Any]],
+        partition: Mapping[str, str | None] | None = None,
+        *,
+        with_ids: bool = False,
+        **settings: Any,
     ) -> Action:
-        """Write a data file and return its action. `rows` hold the data columns. `settings` go to Parquet's writer."""
+        """Write a data file and return its action. `rows` hold the data columns. `settings` go to Parquet's writer.
+
+        `with_ids` gives the file field ids though the table has no column mapping.
+        """
         fields = [one for one in parse_schema(self._schema, mapped=True) if one.name not in self._partition_by]
         schema = pa.schema(
             pa.field(one.physical, arrow_type(one.type), metadata={"PARQUET:field_id": str(one.id)} if one.id else None)
             for one in fields
         )
+        if with_ids:
+            ids = count(1)
+            schema = pa.schema(_numbered(column, ids) for column in schema)
         content = io.BytesIO()
         columns = list(map(list, zip(*rows, strict=True)))
         pq.write_table(pa.table(columns, schema), content, store_schema=False, **settings)
@@ -91,3 +103,11 @@ class Writer:
         self._store.write(commit_key(self._version), lines.encode(), ABSENT)
         self._pending = []
         self._version += 1
+
+
+def _numbered(column: Any, ids: Iterator[int]) -> Any:
+    """Return an Arrow field with the next id, and with the one after it on its elements if it is an array."""
+    column = column.with_metadata({"PARQUET:field_id": str(next(ids))})
+    if pa.types.is_list(column.type):
+        return column.with_type(pa.list_(_numbered(column.type.value_field, ids)))
+    return column
