@@ -22,6 +22,7 @@ class Account:
         self.objects, self.statements = {}, []
         self.schemas, self.integrations, self.kinds, self.sent = set(), {}, {}, []
         self.column_comments, self.iceberg_tables = {}, set()
+        self.has_compute = True  # The connection names a warehouse that can run.
 
     def connect(self, connection_name):
         if connection_name != "prod":
@@ -56,6 +57,8 @@ class Account:
             self.schemas.discard(schema[1])
         elif (table := re.match(r'(?:COMMENT ON|ALTER) TABLE "\w+"."(\w+)"', sql)) and table[1] in self.iceberg_tables:
             raise connector.ProgrammingError(f"{table[1]} takes only ALTER ICEBERG TABLE commands.", errno=91367)
+        elif sql.startswith("CREATE OR REPLACE ICEBERG") and not self.has_compute:
+            raise connector.ProgrammingError("No active warehouse selected in the current session.", errno=606)
         else:
             self.change(sql)
         return self

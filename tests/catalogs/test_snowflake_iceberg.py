@@ -142,3 +142,10 @@ def test_verify_reads_a_structs_timestamps_whatever_the_sessions_zone(s3_table, 
     s3_table.write({"id": [1], "s": pa.array([{"instant": moment, "local": moment}], kind)})
     bridge.regenerate(s3_table.uri, engine=engine, **OPTIONS)
     assert bridge.verify(s3_table.uri, snowflake="prod", **OPTIONS).problems == ()
+
+
+def test_a_connection_with_no_warehouse_is_told_of_it(events, bare_account):
+    bare_account.has_compute = False
+    with pytest.raises(bridge.CatalogError) as raised:
+        sync(events)
+    assert "warehouse" in raised.value.remedy
