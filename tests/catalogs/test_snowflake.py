@@ -7,6 +7,7 @@ import pytest
 from snowflake import connector
 
 import bridge
+from harness.iceberg import metadata_path
 from harness.snowflake_account import Account
 from harness.tables import manifests
 from tests.catalogs.test_for_analysts import comment
@@ -105,12 +106,13 @@ def test_an_iceberg_table_is_created_once_and_then_refreshed(events, account, cl
     assert " ".join(account.sent[0].split()).startswith(
         'CREATE OR REPLACE ICEBERG TABLE "LAKE"."EVENTS"'
         " EXTERNAL_VOLUME = 'lake' CATALOG = 'files'"
-        " METADATA_FILE_PATH = '_delta_bridge/iceberg/metadata/v1.metadata.json'"
+        f" METADATA_FILE_PATH = '_delta_bridge/iceberg/metadata/{metadata_path(events).name}'"
     )
     if state_is_lost:
         (events.path / "_delta_bridge/iceberg.json").unlink()
     bridge.regenerate(events.add("Rome").uri, **OPTIONS)
-    refresh = 'ALTER ICEBERG TABLE "LAKE"."EVENTS" REFRESH \'_delta_bridge/iceberg/metadata/v2.metadata.json\';'
+    path = f"_delta_bridge/iceberg/metadata/{metadata_path(events).name}"
+    refresh = f"""ALTER ICEBERG TABLE "LAKE"."EVENTS" REFRESH '{path}';"""
     assert (account.sent[1], len(account.sent)) == (refresh, 3)
     assert bridge.verify(events.uri, **OPTIONS).ok
     assert cli("unregister", events.uri, "--name", "lake.events", "--catalog", "snowflake://prod").status == 0
@@ -125,7 +127,8 @@ def test_an_iceberg_table_is_replaced_with_its_delta_table_and_takes_a_views_nam
     assert list(account.objects) == [("OBJECTS", "EVENTS")]
     shutil.rmtree(events.path / "_delta_log")
     bridge.regenerate(events.add("Rome").uri, format="iceberg", **OPTIONS)
-    assert "METADATA_FILE_PATH = 'events/_delta_bridge/iceberg/metadata/v2.metadata.json'" in account.sent[-1]
+    path = f"events/_delta_bridge/iceberg/metadata/{metadata_path(events).name}"
+    assert f"METADATA_FILE_PATH = '{path}'" in account.sent[-1]
 
 
 def test_our_comments_follow_the_table_and_a_persons_stay(events, account):
