@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from msgspec import Struct
 
 from bridge.config.parsers import Name
+from bridge.delta.schema import decimal_size
 from bridge.engines.columns import Columns
 from bridge.engines.iceberg_profiles import ICEBERG_ENGINES
 
@@ -53,3 +54,11 @@ class IcebergRelation(Struct, frozen=True, kw_only=True):
 def has_zoneless_timestamps(engines: Iterable[str]) -> bool:
     """Tell whether an Iceberg table that is published for these engines declares Delta's `timestamp` with no zone."""
     return any(ICEBERG_ENGINES[name].wants_zoneless_timestamps for name in engines)
+
+
+def is_promotion(old: str, new: str) -> bool:
+    """Tell whether Iceberg's specification lets a field go from one of its types to another."""
+    if old.startswith("decimal(") and new.startswith("decimal("):
+        (old_digits, old_scale), (digits, scale) = decimal_size(old), decimal_size(new)
+        return scale == old_scale and digits >= old_digits
+    return old == new or (old, new) in (("int", "long"), ("float", "double"))

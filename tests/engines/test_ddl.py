@@ -141,8 +141,9 @@ def test_a_template_can_be_overridden(events, tmp_path):
 def test_iceberg_matches_the_expected_file(table, engine):
     table.commit(protocol(), metadata({"id": "long"}))
     options = {"format": "iceberg", "engine": engine, "read_as": "s3://lake/it's here"}
-    bridge.regenerate(table.uri, **options)
+    name = bridge.regenerate(table.uri, **options).metadata_location.rpartition("/")[2]
     sql = bridge.ddl(table.uri, name="lake.events", external_volume="it's", catalog_integration="files", **options)
+    sql = sql.replace(name, "v1.metadata.json")
     file = Path(__file__).parent / f"expected/{engine}-iceberg.sql"
     if os.getenv("REWRITE_EXPECTED"):
         file.write_text(sql)

@@ -3,7 +3,8 @@
 import zlib
 from collections.abc import Mapping, Sequence
 
-from bridge.delta.schema import Field, decimal_size, members_of
+from bridge.delta.schema import Field, members_of
+from bridge.engines.relation import is_promotion
 
 _INTEGERS = ("byte", "short", "integer")
 
@@ -25,12 +26,4 @@ def recorded_types(fields: Sequence[Field], *, zoneless: bool, parent: str = "")
 
 def is_valid_evolution(old: Mapping[str, str], new: Mapping[str, str]) -> bool:
     """Tell whether Iceberg's specification allows every change from the old types to the new ones."""
-    return all(_may_become(old[field], new[field]) for field in old.keys() & new.keys())
-
-
-def _may_become(old: str, new: str) -> bool:
-    if old.startswith("decimal(") and new.startswith("decimal("):
-        old_digits, old_scale = decimal_size(old)
-        digits, scale = decimal_size(new)
-        return scale == old_scale and digits >= old_digits
-    return old == new or (old, new) in (("int", "long"), ("float", "double"))
+    return all(is_promotion(old[field], new[field]) for field in old.keys() & new.keys())

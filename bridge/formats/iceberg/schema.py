@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from bridge.delta.schema import Array, DataType, Field, FieldPath, Struct, decimal_size, members_of
+from bridge.delta.schema import Array, DataType, Field, FieldPath, Struct, members_of
+from bridge.engines.relation import is_promotion
 
 IcebergFields = Sequence[Mapping[str, Any]]
 """These are a struct's fields, as the metadata's JSON has them."""
@@ -51,16 +52,9 @@ def misleads(old: IcebergFields, new: IcebergFields) -> bool:
     old_types = types_by_id(old)
     old_ids = {name: number for name, number, _ in _flattened(old, ())}
     return any(
-        old_ids.get(name, number) != number or not _is_promotion(old_types.get(number, kind), kind)
+        old_ids.get(name, number) != number or not is_promotion(old_types.get(number, kind), kind)
         for name, number, kind in _flattened(new, ())
     )
-
-
-def _is_promotion(old: str, new: str) -> bool:
-    if old.startswith("decimal(") and new.startswith("decimal("):
-        (old_digits, old_scale), (digits, scale) = decimal_size(old), decimal_size(new)
-        return scale == old_scale and digits >= old_digits
-    return old == new or (old, new) in (("int", "long"), ("float", "double"))
 
 
 def _flattened(fields: IcebergFields, parent: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], int, str]]:

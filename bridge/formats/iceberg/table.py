@@ -21,6 +21,7 @@ from bridge.engines.file_traits import Trait
 from bridge.engines.iceberg_profiles import ANY_PATH, ICEBERG_ENGINES, SPECIFICATION
 from bridge.engines.partitions import PartitionFolders
 from bridge.engines.profiles import Engine
+from bridge.engines.relation import has_zoneless_timestamps
 from bridge.errors import LogError, Notice, Refused, StorageError
 from bridge.formats.iceberg.entries import EntryEncoder, ManifestEntries
 from bridge.formats.iceberg.field_ids import FieldIds
@@ -57,8 +58,7 @@ class IcebergTable:
         self.ids = FieldIds(name_mapping, may_adopt_zero=rejects_zero is None)
         self.ids.assign(configuration.fields, self._peek)
         ids = dict(self.ids.by_path)
-        zoneless = any(engine.wants_zoneless_timestamps for engine in self.engines)
-        self.fields = iceberg_fields(served.fields, ids, zoneless=zoneless)
+        self.fields = iceberg_fields(served.fields, ids, zoneless=has_zoneless_timestamps(options.engine))
         self.types = types = types_by_id(self.fields)
         if rejects_zero and 0 in types:
             name = next(".".join(path) for path, number in ids.items() if number == 0)
