@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _DENY_DELETES = Notice(
     code="deny_deletes",
     text="Deny engines the right to delete in the table's folder: some delete an Iceberg table's data files on"
-    " DROP TABLE, and these are Delta's. docs/iceberg.md has the policy.",
+    " DROP TABLE, and these are Delta's. docs/protecting-files.md has the policy.",
 )
 
 
