@@ -152,6 +152,8 @@ class Revision:
         columns = {field["id"] for field in self.schema["fields"]}
         bad_specs = {str(spec["spec-id"]) for spec in self._specs if not columns.issuperset(_sources(spec))}
         bad_schemas = {old["schema-id"]: self._fault_of_schema(old["fields"]) for old in self._schemas[:-1]}
+        if not (bad_specs or any(bad_schemas.values())):
+            return
         for position, snapshot in reversed(list(enumerate(self.snapshots))):
             if snapshot["summary"][SPEC_ID] in bad_specs:
                 self.drop_snapshots("a column that they are partitioned by is gone", position + 1)
