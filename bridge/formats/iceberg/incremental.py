@@ -51,6 +51,8 @@ def _plan(publication: Publication, changes: Changes, before: PublishedVersion) 
         raise DamagedMetadata("version-hint.text was changed or deleted by someone else")
     if changes.configuration.id != changes.base_configuration.id:
         raise NeedsSnapshot("the table was replaced")
+    if STATISTICS not in previous.document["properties"]:
+        raise NeedsSnapshot("an earlier release published this table, and checked less")
     if before.pinned:
         raise NeedsSnapshot("a past version was published, and the tags of later versions must be checked")
     table = IcebergTable(publication, changes, previous)
@@ -59,14 +61,11 @@ def _plan(publication: Publication, changes: Changes, before: PublishedVersion) 
     if not revision.can_keep_manifests or (revision.is_redefined() and checks_every_footer):
         raise NeedsSnapshot("the partitioning, the column mapping or a column's type changed")
     pairs = read_manifest_list(store, previous.snapshot)
-    if overlap(pairs) > MOST_OVERLAP or any(pair.ranges is None for pair in pairs):
-        raise NeedsSnapshot("the manifests are due to be written anew")
+    if overlap(pairs) > MOST_OVERLAP:
+        raise NeedsSnapshot("the manifests are due to be sorted anew")
 
     added = list(changes.files())
     served = table.check_files(lambda: (table.resolver.resolve(added), len(added)))
-    has_risky_column = not all(column.trusts_null_counts for column in table.metrics_columns)
-    if STATISTICS not in previous.document["properties"] and (table.doubted or has_risky_column):
-        raise NeedsSnapshot("an earlier release may have published wrong statistics")
     derived_files = DerivedFiles(table, served, {})
     untouched, thinned, dropped_urls = _take_out(table, changes, pairs)
     kept, merged = merge_small(untouched, table.read_entries)
