@@ -59,8 +59,9 @@ def z85(data):
 
 def deletion_vector(root, rows, storage="u"):
     """`storage` is `i` for inline, `u` for a relative file and `p` for an absolute one."""
-    data = struct.pack("<I", 1681511377) + BitMap64(rows).serialize()
-    vector = {"storageType": storage, "sizeInBytes": len(data), "cardinality": len(set(rows))}
+    bitmap = BitMap64(rows)
+    data = struct.pack("<I", 1681511377) + bitmap.serialize()
+    vector = {"storageType": storage, "sizeInBytes": len(data), "cardinality": len(bitmap)}
     if storage == "i":
         return vector | {"pathOrInlineDv": z85(data)}
     name = uuid.uuid4()
