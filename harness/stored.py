@@ -3,30 +3,29 @@
 They use no code of `bridge`.
 """
 
+import io
 import json
-import re
 
 import boto3
-import fastavro
+import pyarrow.parquet as pq
 
 _TIMES_IN_GLUE = {"CreateTime", "UpdateTime", "CreationTime", "LastAccessTime", "delta_bridge.switched"}
-_TIMES_IN_ICEBERG = {"timestamp-ms", "last-updated-ms"}
-# These are computed from bytes that hold a snapshot's random id.
-_CHANCE_IN_ICEBERG = {"delta-bridge.checksum", "delta-bridge.list-checksum", "manifest_length"}
-# These indexes are packed, and hold such lengths and checksums. Two releases that take turns read each other's.
-_INDEXES = {"delta-bridge.entries", "delta-bridge.segments"}
 
 
 def files_of(output):
-    """Return the bytes of every symlink manifest, copy and delete file, and of the version hint, by path."""
-    patterns = [
-        "_symlink_format_manifest/**/*",
-        "_delta_bridge/**/manifest",
-        "_delta_bridge/**/*.parquet",
-        "_delta_bridge/**/version-hint.text",
-    ]
+    """Return the bytes of every symlink manifest, and the rows of every copy, by path."""
+    patterns = ["_symlink_format_manifest/**/*", "_delta_bridge/**/manifest", "_delta_bridge/**/*.parquet"]
     files = [file for pattern in patterns for file in output.glob(pattern) if file.is_file()]
-    return {str(file.relative_to(output)): file.read_bytes() for file in files}
+    return {str(file.relative_to(output)): _content(file) for file in files}
+
+
+def _content(file):
+    """Earlier releases left the version of a copy's pages to pyarrow, so its bytes may differ."""
+    if file.suffix != ".parquet":
+        return file.read_bytes()
+    written_anew = io.BytesIO()
+    pq.write_table(pq.ParquetFile(file).read(), written_anew)
+    return written_anew.getvalue()
 
 
 def states_of(output):
@@ -38,21 +37,6 @@ def states_of(output):
             published["retired"] = sorted(published["retired"])  # The values are times.
         states[file.name] = state
     return states
-
-
-def iceberg_of(output):
-    """Return what each metadata file, manifest list and manifest says, by name. Snapshots get numbers for ids."""
-    folder, found, numbers = output / "_delta_bridge/iceberg/metadata", {}, {}
-    for file in folder.glob("*.json"):
-        found[file.name] = json.loads(file.read_text())
-        for snapshot in found[file.name]["snapshots"]:
-            numbers[str(snapshot["snapshot-id"])] = str(snapshot["sequence-number"])
-    for file in folder.glob("*.avro"):
-        with open(file, "rb") as stream:
-            reader = fastavro.reader(stream)
-            found[file.name] = {"header": reader.metadata, "records": list(reader)}
-    text = json.dumps(_without(found, _TIMES_IN_ICEBERG | _CHANCE_IN_ICEBERG | _INDEXES), default=repr)
-    return json.loads(re.sub(r"\d{12,}", lambda digits: numbers.get(digits[0], digits[0]), text))
 
 
 def glue_entries_of(database):

@@ -1,5 +1,6 @@
 """Earlier releases, taken from the repository's history, run beside this code."""
 
+import itertools
 import json
 import os
 import shutil
@@ -8,7 +9,10 @@ import sys
 from contextlib import ExitStack
 
 import boto3
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from deltalake import convert_to_deltalake
 
 import bridge
 from harness import iceberg, stored
@@ -82,7 +86,7 @@ def assert_same_but_for_new_keys(ours, theirs, place):
 
 
 def all_stored(table):
-    return stored.files_of(table) | stored.states_of(table) | stored.iceberg_of(table)
+    return stored.files_of(table) | stored.states_of(table)
 
 
 @pytest.mark.parametrize("options", [{}, {"rewrite": True}, {"rewrite": True, "engine": "redshift"}], ids=str)
@@ -102,14 +106,8 @@ def drop_database(database):
     boto3.client("glue").delete_database(Name=database)
 
 
-@pytest.mark.parametrize(
-    ("commit", "kind"),
-    [
-        *((commit, {"atomic": atomic}) for commit in RELEASES for atomic in (False, True)),
-        (LAST, {"format": "iceberg", "engine": "trino"}),
-    ],
-    ids=str,
-)
+@pytest.mark.parametrize("commit", RELEASES)
+@pytest.mark.parametrize("kind", [{"atomic": False}, {"atomic": True}], ids=str)
 def test_every_corpus_table_is_registered_alike_and_carries_on_incrementally(releases, tables, aws, name, commit, kind):
     """The first release stored less, so only what the last one stores is compared."""
     database, first = name.split(".")[0], {"rewrite": True, "view_catalog": "lakehouse"} | kind
@@ -141,11 +139,63 @@ def test_every_corpus_table_is_registered_alike_and_carries_on_incrementally(rel
         again = bridge.regenerate(table, **named[table])
         after_a_commit = bridge.regenerate(Table(table).commit({"commitInfo": {}}).uri, **named[table])
         assert (again.mode, after_a_commit.mode) == ("incremental", "incremental"), table
-        if "format" in kind:
-            assert (again.changes, after_a_commit.written) == ((), 0), table
-        else:
-            changes = (*again.changes, *after_a_commit.changes)
-            assert all(change.startswith("record the version") for change in changes), table
+        changes = (*again.changes, *after_a_commit.changes)
+        assert all(change.startswith("record the version") for change in changes), table
+
+
+def test_every_corpus_table_that_was_published_as_iceberg_keeps_its_files_its_ids_and_its_tag(releases, tables):
+    def published(table):
+        files = {
+            (entry["data_file"]["file_path"], entry["data_file"]["record_count"]) for entry in iceberg.entries_of(table)
+        }
+        return files, iceberg.metadata_of(table)["schemas"]
+
+    options = {"format": "iceberg", "engine": "trino", "rewrite": True}
+    tables = [Table(table) for table in tables if releases[LAST](table, **options) == "full"]
+    assert len(tables) > 125
+    for table in tables:
+        before, tags = published(table), iceberg.tags(table)
+        assert bridge.regenerate(table.uri).outcome == "unchanged", table.uri
+        version = bridge.regenerate(table.commit({"commitInfo": {}}).uri).version
+        if table.path.name == "issue_1374":  # Its log has a minimum that is 4 ms too late, and so has its tag.
+            tags = []
+        assert (published(table), iceberg.tags(table)) == (before, sorted([*tags, f"v{version}"])), table.uri
+
+
+def test_an_iceberg_table_of_the_last_release_keeps_its_tags_and_all_its_snapshots(releases, table):
+    for _ in itertools.islice(live_a_life(table), 6):
+        releases[LAST](table.uri, format="iceberg")
+    table.commit({"commitInfo": {}})
+    assert (this_code(table.uri), bridge.gc(table.uri).deleted) == ("full", 0)
+    assert bridge.verify(table.uri, files=True).problems == ()
+    for version in range(7):
+        assert iceberg.ids(table, f"v{version}") == sorted(table.read(version)["id"].to_pylist())
+    metadata = iceberg.metadata_of(table)
+    assert len(metadata["snapshot-log"]) == 1, "the earlier snapshots have the times of their syncs"
+    assert "delta-bridge.capped" not in metadata["properties"]
+    assert this_code(table.commit({"commitInfo": {}}).uri, max_snapshots=2) == "incremental"
+    assert iceberg.tags(table) == ["v6", "v7"]
+
+
+def test_what_the_last_release_got_wrong_in_iceberg_is_mended_by_the_next_sync(releases, table, tmp_path):
+    table.path.mkdir()
+    notes = pa.table({"id": [1, 2, 3, 4], "note": ["kiwi", "lime", "apple", "z" * 5000]})
+    pq.write_table(notes, table.path / "a.parquet", row_group_size=2)
+    convert_to_deltalake(table.uri)
+    floats = Table(tmp_path / "floats").write({"id": [1], "p": [0.5]}, partition_by=["p"])
+    for one in (table, floats):
+        releases[LAST](one.uri, format="iceberg")
+    assert (iceberg.ids(table, row_filter="note = 'apple'"), iceberg.manifests_of(floats)[0]["partitions"]) == (
+        [],
+        None,
+    )
+
+    assert not bridge.verify(table.uri).ok
+    bridge.regenerate(table.write({"id": [5], "note": ["fig"]}).uri)
+    bridge.regenerate(floats.write({"id": [2], "p": [1.5]}).uri)
+    assert iceberg.ids(table, row_filter="note = 'apple'") == [3]
+    assert all(manifest["partitions"] for manifest in iceberg.manifests_of(floats))
+    assert (iceberg.tags(table), iceberg.tags(floats)) == (["v1"], ["v0", "v1"])
 
 
 def live_a_life(table):
@@ -159,7 +209,7 @@ def live_a_life(table):
     yield table.add("Bern", mode="overwrite", schema_mode="overwrite", partition_by=[])
 
 
-@pytest.mark.parametrize("kind", [{}, {"view": True}, {"atomic": True}, {"format": "iceberg"}], ids=str)
+@pytest.mark.parametrize("kind", [{}, {"view": True}, {"atomic": True}], ids=str)
 def test_each_commit_of_a_life_leaves_the_same_as_the_last_release(releases, table, tmp_path, aws, name, kind):
     database, options = name.split(".")[0], {"name": name, "catalog": "glue", "rewrite": True, "grace": 0} | kind
     changes = len(list(live_a_life(table)))
@@ -206,9 +256,9 @@ def test_the_two_take_turns_on_one_iceberg_table(releases, table, aws, name, tri
         modes.append(turns[version % 2](table.uri, **options))
         assert iceberg.rows(table) == table.rows(), version
         assert trino.returns(f"iceberg.{name}", table.read()), version
-        metadata = iceberg.metadata_path(table)
-        assert (turns[1 - version % 2](table.uri, full=True, **options), iceberg.metadata_path(table)) == (
+        manifests = iceberg.manifests_of(table)
+        assert (turns[1 - version % 2](table.uri, full=True, **options), iceberg.manifests_of(table)) == (
             "full",
-            metadata,
+            manifests,
         )
-    assert modes == ["full", *["incremental"] * 5, "full"]
+    assert modes[2 if starts == "the release" else 1 : -1 : 2].count("full") == 0, "the release goes on incrementally"
