@@ -23,9 +23,13 @@ _ENCODINGS = (
     "DELTA_BYTE_ARRAY", "RLE_DICTIONARY", "BYTE_STREAM_SPLIT",
 )  # fmt: skip
 _REPEATED = 2
+_DICTIONARY_PAGE = 2
+_LEVEL_ENCODINGS = frozenset({"RLE", "BIT_PACKED"})
+_CONVERTED_TEXT_TYPES = (0, 4, 19)  # UTF8, ENUM and JSON
+_LOGICAL_TEXT_TYPES = (1, 4, 12)
 _CONVERTED_TYPES = {
     5: "decimal", 6: "date", 9: "timestamp ms", 10: "timestamp us", 11: "uint8", 12: "uint16", 13: "uint32",
-    14: "uint64", 15: "int8", 16: "int16",
+    14: "uint64", 15: "int8", 16: "int16", 17: "int32",
 }  # fmt: skip
 _TIME_UNITS = {1: "timestamp ms", 2: "timestamp us", 3: "timestamp ns"}
 
@@ -41,6 +45,7 @@ class Node(Struct, frozen=True, kw_only=True):
     """Names the physical type, such as `INT64`. It is empty for a group."""
     annotation: str
     """This is `decimal`, `date`, `null`, `timestamp` with its unit, an integer such as `uint8`, or else empty."""
+    is_text: bool
     precision: int
     scale: int
     position: int
@@ -59,6 +64,7 @@ class Chunk(Struct, frozen=True, kw_only=True):
 
     codec: str
     encodings: frozenset[str]
+    """Names the encodings that the values in its data pages may have."""
     values: int
     nulls: int | None
     uncompressed_bytes: int
@@ -128,6 +134,7 @@ def _parse_node(elements: Iterator[Any], positions: Iterator[int], depth: int) -
         children=tuple(_parse_node(elements, positions, depth + 1) for _ in range(children)),
         physical=_name_in(_PHYSICAL, element[1]) if is_column else "",
         annotation=_annotation(logical, _get(element, 6, int, -1)),
+        is_text=element.get(6) in _CONVERTED_TEXT_TYPES or any(kind in logical for kind in _LOGICAL_TEXT_TYPES),
         precision=_get(decimal, 2, int, _get(element, 8, int, 0)),
         scale=_get(decimal, 1, int, _get(element, 7, int, 0)),
         position=next(positions) if is_column else -1,
@@ -156,7 +163,7 @@ def _parse_chunk(raw: Any) -> Chunk:
     maximum = statistics.get(5, statistics.get(1))
     return Chunk(
         codec=_name_in(_CODECS, column.get(4)),
-        encodings=frozenset(_name_in(_ENCODINGS, number) for number in _get(column, 2, list, [])),
+        encodings=_value_encodings(column),
         values=_get(column, 5, int),
         nulls=_get(statistics, 3, int) if 3 in statistics else None,
         uncompressed_bytes=_get(column, 6, int),
@@ -164,6 +171,15 @@ def _parse_chunk(raw: Any) -> Chunk:
         maximum=maximum if isinstance(maximum, bytes) else None,
         has_ordered_bounds=5 in statistics and 6 in statistics,
     )
+
+
+def _value_encodings(column: dict[int, Any]) -> frozenset[str]:
+    """Go by the counts of pages, if there are any. The plain list also has the encodings of levels and dictionaries."""
+    if counts := _get(column, 13, list, []):
+        numbers = [_get(pages, 2, int) for pages in counts if _get(pages, 1, int) != _DICTIONARY_PAGE]
+        return frozenset(_name_in(_ENCODINGS, number) for number in numbers)
+    listed = frozenset(_name_in(_ENCODINGS, number) for number in _get(column, 2, list, []))
+    return (listed - _LEVEL_ENCODINGS) or listed
 
 
 def _get(struct: Any, number: int, kind: type[T], default: T | None = None) -> T:
