@@ -9,9 +9,13 @@ class Trait(Enum):
     LZ4_RAW = "are compressed with LZ4_RAW"
     BROTLI = "are compressed with Brotli"
     BYTE_STREAM_SPLIT = "use the encoding BYTE_STREAM_SPLIT"
+    SPLIT_NON_FLOATS = "use the encoding BYTE_STREAM_SPLIT for other values than floats"
+    DELTA_BYTE_ARRAY = "use the encoding DELTA_BYTE_ARRAY or DELTA_LENGTH_BYTE_ARRAY"
+    RLE_BOOLEANS = "hold booleans in the encoding RLE, as version 2 pages do"
     NANOSECONDS = "hold timestamps in nanoseconds"
     LEGACY_CALENDAR = "hold old dates or timestamps in Spark's legacy calendar"
     NARROWER_INTEGER = "hold a narrower integer than the table"
+    MARKED_INTEGER_AS_LONG = "hold integers that are marked as 8, 16 or 32 bits wide where the table has longs"
     WIDER_INTEGER = "hold a wider integer than the table"
     LARGE_UNSIGNED = "hold unsigned 32-bit integers of 2^31 and over"
     FLOAT_AS_DOUBLE = "hold floats where the table has doubles"
@@ -19,8 +23,12 @@ class Trait(Enum):
     DECIMAL_WIDTH = "hold decimals on the other side of 18 digits than the table"
     SHORT_DECIMAL_BYTES = "hold decimals of up to 18 digits, as bytes, where the table has more"
     FIXED_LENGTH_BINARY = "hold binary values of fixed length"
+    PLAIN_FIXED_LENGTH_BINARY = "hold binary values of fixed length outside a dictionary"
+    TEXT_OR_BINARY = "hold binary values where the table has text, or text where it has binary values"
+    CONVERTIBLE_TYPE = "hold another type than the table, though one that converts to it"
     OTHER_TYPE = "hold another type than the table"
     NULL_TYPE = "hold a column of Parquet's null type"
+    NULL_TYPE_FOR_INTEGERS = "hold a column of Parquet's null type where the table has integers or dates"
     TWIN_NAMES = "have two columns whose names differ only in case"
     NO_MEMBERS = "hold a struct with none of the table's fields"
     FOREIGN_IDS = "carry other field ids than the table's"
@@ -31,6 +39,7 @@ class Trait(Enum):
     MILLISECONDS = "hold timestamps in milliseconds"
     UNSIGNED = "hold unsigned integers"
     LEGACY_LIST = "hold an array in one of Parquet's older forms"
+    OTHER_LIST_NAME = "hold an array as Spark's legacy format does, with no group called `list`"
     OTHER_ELEMENT_NAME = "call the elements of an array by another name than `element`"
 
     COARSE_TIMESTAMPS = "hold timestamps as INT96 or in milliseconds"
@@ -44,7 +53,7 @@ class Trait(Enum):
         return "cuts_long_text" if self in LENGTH_LIMITS else f"cuts_{self.name.lower()}"
 
 
-NO_ENGINE_READS = frozenset({Trait.LEGACY_CALENDAR, Trait.OTHER_TYPE, Trait.NULL_TYPE})
+NO_ENGINE_READS = frozenset({Trait.LEGACY_CALENDAR, Trait.CONVERTIBLE_TYPE, Trait.OTHER_TYPE, Trait.NULL_TYPE})
 LENGTH_LIMITS = {
     Trait.LONG_TEXT: ("string", 65_535),
     Trait.TEXT_OVER_16_KB: ("string", 16_384),

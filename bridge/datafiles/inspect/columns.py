@@ -85,6 +85,8 @@ class ColumnFinder:
                 yield place.column, Trait.LEGACY_LIST
             elif steps[-1].name != "element":
                 yield place.column, Trait.OTHER_ELEMENT_NAME
+            if not self._has_ids and (not steps or steps[0].name != "list"):
+                yield place.column, Trait.OTHER_LIST_NAME
             yield from self._visit_part(members_of(kind)[0], steps[-1] if steps else node, steps, place)
         elif isinstance(kind, Map) and len(node.children) == 1 and len(node.children[0].children) == 2:
             pairs = node.children[0]
@@ -180,6 +182,17 @@ def trait_of_type(column: FoundColumn) -> Trait | None:
     else:
         fits = node.physical == wanted.upper()
     return None if fits else Trait.OTHER_TYPE
+
+
+def is_convertible(column: FoundColumn) -> bool:
+    """Tell whether a file's other type is one that Delta's type widening leaves behind."""
+    wanted, node = column.type, column.node
+    is_integer = node.physical in ("INT32", "INT64") and node.annotation in ("", "int8", "int16", "int32", "int64")
+    if wanted.startswith("decimal("):
+        return is_integer
+    if wanted == "double":
+        return is_integer and node.physical == "INT32"
+    return wanted == "timestamp_ntz" and node.annotation == "date"
 
 
 def _trait_of_integer(wanted: str, node: Node) -> Trait | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container
 from functools import partial
 
-from bridge.datafiles.inspect.columns import ColumnFinder, FoundColumn, trait_of_type
+from bridge.datafiles.inspect.columns import ColumnFinder, FoundColumn, is_convertible, trait_of_type
 from bridge.datafiles.parquet import calendars
 from bridge.datafiles.parquet.footer import Chunk, Footer
 from bridge.datafiles.parquet.reader import DataFileReader
@@ -53,17 +53,24 @@ class TraitFinder:
     def _traits_of(self, column: FoundColumn) -> list[Trait]:
         chunks = self._footer.chunks(column.node)
         traits = [_BY_CODEC[chunk.codec] for chunk in chunks if chunk.codec in _BY_CODEC]
-        if any("BYTE_STREAM_SPLIT" in chunk.encodings for chunk in chunks):
-            traits.append(Trait.BYTE_STREAM_SPLIT)
+        traits += _traits_of_encodings(column, {encoding for chunk in chunks for encoding in chunk.encodings})
         if column.type == "timestamp" and (column.node.physical == "INT96" or column.node.annotation == "timestamp ms"):
             traits.append(Trait.COARSE_TIMESTAMPS)
         if column.type.startswith("timestamp") and column.node.annotation == "timestamp ms":
             traits.append(Trait.MILLISECONDS)
         if column.node.annotation.startswith("uint"):
             traits.append(Trait.UNSIGNED)
+        if column.type == "long" and column.node.annotation in ("int8", "int16", "int32"):
+            traits.append(Trait.MARKED_INTEGER_AS_LONG)
+        if column.node.physical == "BYTE_ARRAY" and column.type == ("binary" if column.node.is_text else "string"):
+            traits.append(Trait.TEXT_OR_BINARY)
         of_type = trait_of_type(column)
+        if column.node.annotation == "null" and of_type is not Trait.OTHER_TYPE:  # Such a column is stored as INT32.
+            traits.append(Trait.NULL_TYPE_FOR_INTEGERS)
         if of_type is Trait.OTHER_TYPE and column.node.annotation == "null":
             traits.append(Trait.NULL_TYPE)
+        elif of_type is Trait.OTHER_TYPE and is_convertible(column):
+            traits.append(Trait.CONVERTIBLE_TYPE)
         elif of_type:
             traits.append(of_type)
         chunks = [chunk for chunk in chunks if chunk.values != chunk.nulls]
@@ -118,6 +125,21 @@ class TraitFinder:
             if longer_bound > longest or average > 4 * longest:  # Page headers can hold two more copies.
                 return True
         return self._may_sample_values and self._reader.longest_first_text(column.parquet_path) > longest
+
+
+def _traits_of_encodings(column: FoundColumn, encodings: set[str]) -> list[Trait]:
+    physical, traits = column.node.physical, []
+    if "BYTE_STREAM_SPLIT" in encodings:
+        traits.append(Trait.BYTE_STREAM_SPLIT)
+        if physical not in ("FLOAT", "DOUBLE"):
+            traits.append(Trait.SPLIT_NON_FLOATS)
+    if encodings & {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}:
+        traits.append(Trait.DELTA_BYTE_ARRAY)
+    if physical == "BOOLEAN" and "RLE" in encodings:
+        traits.append(Trait.RLE_BOOLEANS)
+    if physical == "FIXED_LEN_BYTE_ARRAY" and column.type in ("string", "binary") and "PLAIN" in encodings:
+        traits.append(Trait.PLAIN_FIXED_LENGTH_BINARY)
+    return traits
 
 
 def _integer_bounds(chunks: list[Chunk]) -> list[int] | None:
