@@ -134,7 +134,8 @@ def _unsupported(column: Column, engine: Engine, fault: str) -> Refused:
 
 
 def _fault_in_any_format(column: Column, engine: Engine) -> str | None:
-    if engine.hidden_columns & {column.name.lower(), column.stored.lower()}:
+    own_names = {name.lower() if engine.hides_in_any_case else name for name in (column.name, column.stored)}
+    if engine.hidden_columns & own_names:
         return "the engine has a hidden column of that name"
     for name in sorted(primitives(column.type)):
         if name == "decimal" or not (re.fullmatch(r"decimal\(\d+,\d+\)", name) or name in engine.dialect.types):

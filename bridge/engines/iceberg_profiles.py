@@ -21,7 +21,24 @@ _TRINO_MISREADS_UNDER_A_FILTER = frozenset({Trait.FLOAT_AS_DOUBLE, Trait.DECIMAL
 _PRESTO_MISREADS = (ENGINES["presto"].misreads - {Trait.WIDER_INTEGER, Trait.NULL_TYPE}) | {
     Trait.FOREIGN_IDS, Trait.NO_IDS, Trait.RENAMED_MEMBERS,
 }  # fmt: skip
+# integration/test_spark_and_duckdb_files.py checks the next three lists against the real readers.
+_SPARK_MISREADS = (NO_ENGINE_READS - {Trait.NULL_TYPE}) | {
+    Trait.BROTLI, Trait.FOREIGN_IDS, Trait.MILLISECONDS, Trait.NANOSECONDS, Trait.NO_MEMBERS, Trait.PARTS_WITHOUT_IDS,
+    Trait.TEXT_OR_BINARY, Trait.TWIN_NAMES, Trait.UNSIGNED, Trait.WIDER_INTEGER,
+}  # fmt: skip
+# Spark reads with other code, its vectorized reader, when a query names no nested column.
+_SPARK_MISREADS_WHEN_VECTORIZED = frozenset({
+    Trait.BYTE_STREAM_SPLIT, Trait.DECIMAL_SCALE, Trait.DELTA_BYTE_ARRAY, Trait.MARKED_INTEGER_AS_LONG,
+    Trait.NULL_TYPE, Trait.NULL_TYPE_FOR_INTEGERS, Trait.PLAIN_FIXED_LENGTH_BINARY, Trait.RLE_BOOLEANS,
+})  # fmt: skip
+_DUCKDB_MISREADS = frozenset({
+    Trait.FOREIGN_IDS, Trait.LEGACY_CALENDAR, Trait.LEGACY_LIST, Trait.OTHER_LIST_NAME, Trait.OTHER_TYPE,
+    Trait.PARTS_WITHOUT_IDS, Trait.SPLIT_NON_FLOATS, Trait.TEXT_OR_BINARY, Trait.TWIN_NAMES,
+})  # fmt: skip
 _TRINO_HIDDEN_COLUMNS = frozenset({"$path", "$file_modified_time"})
+_SPARK_HIDDEN_COLUMNS = frozenset(
+    {"_deleted", "_file", "_last_updated_sequence_number", "_partition", "_pos", "_row_id", "_spec_id"}
+)
 _MAY_BE_MISREAD = (Trait.MILLISECONDS, Trait.PARTS_WITHOUT_IDS)
 
 _ANY_READER = Engine(
@@ -108,14 +125,16 @@ ICEBERG_ENGINES = {
         _ANY_READER,
         title="Spark",
         statements=("iceberg",),
-        misreads=_AGAINST_THE_SPECIFICATION | {Trait.MILLISECONDS, Trait.PARTS_WITHOUT_IDS},
+        misreads=_SPARK_MISREADS,
+        misreads_at_top=_SPARK_MISREADS_WHEN_VECTORIZED,
+        hidden_columns=_SPARK_HIDDEN_COLUMNS,
+        hides_in_any_case=False,
     ),
     "duckdb": replace(
         _ANY_READER,
         title="DuckDB",
         dialect=TRINO,
         statements=("iceberg",),
-        misreads=_AGAINST_THE_SPECIFICATION | {Trait.PARTS_WITHOUT_IDS},
-        reads_snapshot_log=False,
+        misreads=_DUCKDB_MISREADS,
     ),
 }

@@ -132,6 +132,8 @@ class Engine(Struct, frozen=True, kw_only=True):
     name_bytes: int = 255
     hidden_columns: frozenset[str] = frozenset()
     """The engine adds these columns to every table, and fails on a table that has one of its own."""
+    hides_in_any_case: bool = True
+    """If this is false, a column clashes with a hidden one only if their names have the same case."""
     max_columns: int | None = None
     max_members: int | None = None
     """A nested column may have this many fields and parts, at all depths together."""

@@ -45,12 +45,12 @@ def test_a_moment_leads_to_the_version_of_that_moment_or_to_none(table):
     assert (times, iceberg.metadata_of(table)["last-updated-ms"]) == (sorted(set(times)), 1000 * (START + 4 * HOUR))
 
 
-def test_duckdb_goes_by_the_snapshots_own_times_so_none_stays_before_a_gap(table):
+def test_duckdb_goes_by_the_snapshot_log_so_the_tags_before_a_gap_stay(table):
     publish(table.add("Oslo"), engine="duckdb")
     publish(table.add("Lima"))
     assert iceberg.tags(table) == ["v0", "v1"]
     publish(table.add("Rome").add("Bern"))
-    assert iceberg.tags(table) == ["v3"]
+    assert iceberg.tags(table) == ["v0", "v1", "v3"]
 
 
 @pytest.mark.parametrize("from_a_checkpoint", [False, True])
