@@ -19,6 +19,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker("aws")
         if _needs_an_engine(item):
             item.add_marker(pytest.mark.xdist_group("engines"))
+        elif "spark" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("spark"))
         elif item.get_closest_marker("waits"):
             item.add_marker(pytest.mark.xdist_group("waits"))
         elif {"azurite", "minio"} & set(item.fixturenames):

@@ -7,8 +7,10 @@ import boto3
 import pytest
 
 from harness import servers
+from harness.duckdb_reader import DuckDB
 from harness.engines import engine as start_engine
 from harness.processes import free_port
+from harness.spark_reader import spark as start_spark
 from harness.tables import azure_container
 from harness.values import from_arrow
 
@@ -34,6 +36,22 @@ def trino(tmp_path_factory, moto, metastore_port):
 def presto(tmp_path_factory, moto, metastore_port):
     with start_engine("presto", tmp_path_factory.mktemp("presto"), moto, metastore_port) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    with start_spark(tmp_path_factory.mktemp("spark")) as reader:
+        yield reader
+
+
+@pytest.fixture(scope="session")
+def duckdb(tmp_path_factory):
+    return DuckDB(tmp_path_factory.mktemp("duckdb"))
+
+
+@pytest.fixture
+def readers(spark, duckdb):
+    return spark, duckdb
 
 
 @pytest.fixture
