@@ -80,6 +80,9 @@ def _types():
     for kind, zone in (("timestamp", "UTC"), ("timestamp", None), ("timestamp_ntz", None)):
         for unit in ("ms", "us", "ns"):
             yield f"{kind} in {unit}, zone {zone}", Case(kind, pa.array(MOMENTS, pa.timestamp(unit, zone)))
+    plain = {"use_dictionary": False}
+    for kind, zone in (("timestamp", "UTC"), ("timestamp_ntz", None)):
+        yield f"{kind} in ms, with no dictionary", Case(kind, pa.array(MOMENTS, pa.timestamp("ms", zone)), None, plain)
     int96 = {"use_deprecated_int96_timestamps": True}
     yield "timestamp in INT96", Case("timestamp", pa.array(MOMENTS), settings=int96)
     midnights = [day and dt.datetime.combine(day, dt.time()) for day in DAYS]
@@ -91,7 +94,7 @@ def _types():
     for kind, bits in [("byte", 8), ("integer", 32), ("long", 64)]:
         yield f"{kind} from small uint{bits}", Case(kind, pa.array([100, 1, None], f"uint{bits}"))
     yield "double from float", Case("double", pa.array([1.5, None], pa.float32()))
-    yield "float from double", Case("float", pa.array([1.5, None]))
+    yield "float from double", Case("float", pa.array([0.1, None]))
     yield "double from int32", Case("double", pa.array(INTEGERS, pa.int32()))
     for kind in ("decimal(12,2)", "decimal(22,2)"):
         yield f"{kind} from int32", Case(kind, pa.array(INTEGERS, pa.int32()))
@@ -109,7 +112,9 @@ def _types():
             )
     yield "string from binary", Case("string", pa.array(TEXTS).cast(pa.binary()), TEXTS)
     yield "binary from string", Case("binary", pa.array(TEXTS))
-    yield "binary of fixed length", Case("binary", pa.array([b"ab", b"\0\xff", None], pa.binary(2)))
+    fixed = pa.array([b"ab", b"\0\xff", None], pa.binary(2))
+    yield "binary of fixed length", Case("binary", fixed)
+    yield "binary of fixed length, with no dictionary", Case("binary", fixed, settings=plain)
     for kind in ("string", "integer", "long", "double", "timestamp", "boolean"):
         yield f"{kind} from the null type", Case(kind, pa.nulls(2))
 
@@ -130,9 +135,12 @@ def _calendars():
         yield f"proleptic calendar, old timestamps{name}", Case("timestamp", old, None, settings)
 
 
-def _encodings():
+def _codecs():
     for codec in ("none", "snappy", "gzip", "zstd", "lz4", "brotli"):
         yield f"codec {codec}", Case("string", pa.array(TEXTS), settings={"compression": codec})
+
+
+def _encodings():
     columns = {
         "DELTA_BINARY_PACKED": [("long", INTEGERS), ("integer", INTEGERS), ("timestamp", MOMENTS)],
         "DELTA_BYTE_ARRAY": [("string", TEXTS), ("decimal(22,2)", MONEY)],
@@ -146,11 +154,12 @@ def _encodings():
             yield f"{kind} encoded as {encoding}", Case(kind, pa.array(values, TYPES[kind][1]), settings=settings)
     for kind, values in (("string", TEXTS), ("boolean", [True, None])):
         yield f"{kind} in version 2 pages", Case(kind, pa.array(values), settings={"data_page_version": "2.0"})
+    yield "boolean in version 1 pages", Case("boolean", pa.array([True, None]), settings={"data_page_version": "1.0"})
 
 
 def _all():
-    cases = dict([*_types(), *_calendars(), *_encodings()])
-    for name, case in _types():
+    cases = dict([*_types(), *_calendars(), *_codecs(), *_encodings()])
+    for name, case in (*_types(), *_encodings()):
         case.nested = True
         cases[f"nested {name}"] = case
     return cases

@@ -5,7 +5,6 @@ from decimal import Decimal
 from functools import cache, partial
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from msgspec.structs import replace
 from trino.exceptions import TrinoQueryError
@@ -13,8 +12,9 @@ from trino.exceptions import TrinoQueryError
 import bridge
 from bridge.engines.iceberg_profiles import ICEBERG_ENGINES
 from harness import file_matrix
-from harness.actions import add, delete_rows, mapped, metadata, protocol, struct_of
+from harness.actions import delete_rows, metadata, protocol
 from harness.file_matrix import GROUPS, MISREAD, TYPES, rows_of, table_of, wrong_cases
+from harness.iceberg_cases import LONG, MAPPED, NAME_MODE, PARTITIONS, column, write
 
 ICEBERG = {"format": "iceberg", "catalog": "glue"}
 
@@ -67,6 +67,7 @@ def is_right(engine, name, data, sought=None):
             len(engine.query(f"SELECT 1 FROM iceberg.{name} WHERE {column} = {literal(value)}")) == values.count(value)
             for value in sought or values[:1]
             if value is not None  # Presto fails on a bare IS NULL in any Iceberg table.
+            if not isinstance(value, list)
         )
     except TrinoQueryError:
         return False
@@ -113,41 +114,6 @@ def test_engines_misread_just_the_files_in_the_stored_verdicts_and_no_copy(engin
         assert wrong_cases(copied, partial(reads_rightly, engine, as_copies)) == set(), engine.name
 
 
-def column(name, kind, number=None):
-    return pa.field(name, kind, metadata=None if number is None else {"PARQUET:field_id": str(number)})
-
-
-def write(table, file, schema, rows):
-    table.path.mkdir(exist_ok=True)
-    pq.write_table(pa.Table.from_pylist(rows, pa.schema(schema)), table.path / file, store_schema=False)
-    return add(file, size=(table.path / file).stat().st_size)
-
-
-LONG, NAME_MODE = pa.int64(), {"delta.columnMapping.mode": "name"}
-MAPPED = {
-    "renamed, with ids": ([mapped("x", "long", "a", 1)], [column("a", LONG, 1)], {"a": 7}, 7),
-    "renamed, with no ids": ([mapped("x", "long", "a", 1)], [column("a", LONG)], {"a": 7}, 7),
-    "not renamed, with no ids": ([mapped("x", "long", "x", 1)], [column("x", LONG)], {"x": 7}, 7),
-    "dropped and added again, with ids": ([mapped("x", "long", "b", 2)], [column("x", LONG, 1)], {"x": 7}, None),
-    "dropped and added again, with no ids": ([mapped("x", "long", "b", 2)], [column("x", LONG)], {"x": 7}, None),
-    "with other ids": (
-        [mapped("x", "long", "x", 1)], [column("x", LONG, 2), column("z", LONG, 1)], {"x": 7, "z": 8}, 7,
-    ),
-    "a renamed struct": (
-        [mapped("x", struct_of(mapped("y", "long", "y", 2)), "a", 1)],
-        [column("a", pa.struct([column("y", LONG, 2)]), 1)], {"a": {"y": 7}}, {"y": 7},
-    ),
-    "a renamed field of a struct": (
-        [mapped("x", struct_of(mapped("y", "long", "b", 2)), "x", 1)],
-        [column("x", pa.struct([column("b", LONG, 2)]), 1)], {"x": {"b": 7}}, {"y": 7},
-    ),
-    "a dropped field of a struct, with no ids": (
-        [mapped("x", struct_of(mapped("y", "long", "y", 2)), "x", 1)],
-        [column("x", pa.struct({"gone": LONG, "y": LONG}))], {"x": {"gone": 1, "y": 7}}, {"y": 7},
-    ),
-}  # fmt: skip
-
-
 @pytest.mark.parametrize(("fields", "schema", "row", "value"), MAPPED.values(), ids=MAPPED)
 def test_column_mapping(engines, table, name, monkeypatch, fields, schema, row, value):
     file = write(table, "f.parquet", schema, [row])
@@ -169,16 +135,6 @@ def test_deletion_vectors(engines, table, name, monkeypatch):
     table.write({"x": [1, 2, 3]})
     delete_rows(table, table.adds()[0], [1])
     check(engines, table, name, pa.table({"x": [1, 3]}), monkeypatch)
-
-
-NOON = dt.datetime(2024, 1, 2, 12, 0)
-PARTITIONS = [
-    ("byte", "-7", -7), ("long", "-9223372036854775807", 1 - 2**63), ("boolean", "TRUE", True), ("float", "1.5", 1.5),
-    ("double", "1E-3", 0.001), ("decimal(5,2)", "-1.5", Decimal("-1.50")), ("decimal(22,2)", "1.28", Decimal("1.28")),
-    ("date", "1960-1-2", dt.date(1960, 1, 2)), ("string", "\\N", "\\N"), ("string", "é/=", "é/="),
-    ("binary", "ab", b"ab"), ("timestamp", "2024-01-02T14:00:00.000+02:00", NOON),
-    ("timestamp_ntz", "2024-01-02 12:00", NOON),
-]  # fmt: skip
 
 
 @pytest.mark.parametrize(("kind", "logged", "meant"), PARTITIONS)

@@ -1,4 +1,4 @@
-"""We refuse just the files that real Trino and Presto misread, by the verdicts in `harness/file_verdicts.toml`."""
+"""We refuse just the files that the real readers misread, by the verdicts in `harness/file_verdicts.toml`."""
 
 import pytest
 
@@ -8,7 +8,7 @@ from harness.file_matrix import CASES, MISREAD, accepts
 @pytest.mark.parametrize("title", CASES)
 def test_a_file_is_refused_just_if_the_engine_misreads_it(table, title):
     CASES[title].write(table)
-    readers = [(format, engine) for format in ("symlink", "iceberg") for engine in ("trino", "presto")]
+    readers = [(format, engine) for format in MISREAD for engine in MISREAD[format]]
     refused = [(format, engine) for format, engine in readers if not accepts(table, format=format, engine=engine)]
     assert refused == [(format, engine) for format, engine in readers if title in MISREAD[format][engine]]
 
