@@ -3,29 +3,21 @@
 import json
 import re
 import zlib
-from typing import NamedTuple
 
 import boto3
-import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
 import bridge
 from harness.batches import Question, wrong_answers
+from harness.corpus import LARGE, SKIPPED, WIDENED, samples_of
 from harness.properties import EXHAUSTIVE
-from harness.tables import Table
 
-# Trino's Hive connector has no variant type. We refuse these columns by name, and the test skips them.
-VARIANTS = ["v", "array_of_variants", "struct_of_variants", "map_of_variants"]
-VARIANTS += ["array_of_struct_of_variants", "struct_of_array_of_variants"]
-SKIPPED = {"delta-rs/spark-variant-checkpoint": VARIANTS, "spark/spark-variant-checkpoint": VARIANTS}
 # Whatever its precision is set to, Trino keeps only the milliseconds of a timestamp that is a partition value.
 CUT_TO_MILLISECONDS = {
     f"spark/data-reader-timestamp_ntz{suffix}": "tsNtzPartition" for suffix in ("", "-id-mode", "-name-mode")
 }
-# deltalake cannot read widened tables, so for these DuckDB reads each file and casts it.
-WIDENED = ["spark/type-widening", "spark/type-widening-nested"]
 NOT_COMPARED = {
     "delta-rs/simple_table_features": "we refuse its unknown protocol",
     "delta-rs/spark-shredded-variant-preview-delta": "deltalake cannot read it, so there is no reference",
@@ -37,43 +29,11 @@ PRESTO_IS_REFUSED = {
     *(f"spark/kernel-timestamp-{form}" for form in ("INT96", "PST", "TIMESTAMP_MICROS", "TIMESTAMP_MILLIS")),
     "spark/kernel-timestamp-partition-col-ISO8601",
 }
-# A million rows take the engines long to send one by one, so this table is compared by a checksum.
-LARGE = "delta-rs/COVID-19_NYT"
-
-
-class Sample(NamedTuple):
-    facts: dict
-    """This is the table's entry in the corpus's `expected.json`."""
-    rows: pa.Table
-    shape: tuple
-    """Tables of one shape have the same column types, partition types and needs."""
-
-
-def widened(folder, facts):
-    files = [str(folder / file) for file in facts["partitions"][""]]
-    widest = str(folder / Table(folder).adds()[-1]["path"])
-    database = duckdb.connect()
-    database.execute("CREATE TABLE t AS FROM read_parquet(?) LIMIT 0", [widest])
-    for file in files:
-        database.execute("INSERT INTO t BY NAME FROM read_parquet(?)", [file])
-    assert database.sql("SELECT count(*) FROM t").fetchall() == [(2,)]
-    return pa.table(database.sql("FROM t"))
 
 
 @pytest.fixture(scope="module")
 def samples(shared, corpus):
-    """Give each table that an independent reader can read, by its key."""
-    found = {}
-    for key, facts in json.loads((shared / "corpus/expected.json").read_text()).items():
-        if key in WIDENED:
-            found[key] = Sample(facts, widened(corpus / key, facts), (key,))
-        elif facts.get("rows") is not None:
-            table = Table(corpus / key)
-            rows = table.read().drop_columns(SKIPPED.get(key, []))
-            partition_types = [rows[column].type for column in table.delta.metadata().partition_columns]
-            shape = (frozenset(rows.schema.types), tuple(partition_types), tuple(facts["needs"]), bool(rows))
-            found[key] = Sample(facts, rows, shape)
-    return found
+    return samples_of(shared, corpus)
 
 
 @pytest.fixture
