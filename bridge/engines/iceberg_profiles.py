@@ -54,11 +54,15 @@ _ANY_READER = Engine(
 SPECIFICATION = replace(
     _ANY_READER,
     doubts={
+        **dict.fromkeys(_SPARK_MISREADS_WHEN_VECTORIZED, "on which Iceberg's Java reader, as in Spark, can fail"),
+        **dict.fromkeys(_SPARK_MISREADS, "which Iceberg's Java reader, as in Spark, cannot read rightly"),
+        **dict.fromkeys(_DUCKDB_MISREADS, "which DuckDB cannot read rightly"),
+        **dict.fromkeys(_SPARK_MISREADS & _DUCKDB_MISREADS, "which neither Spark nor DuckDB can read rightly"),
         Trait.MILLISECONDS: "which Iceberg's Java reader, as in Spark, misreads",
         Trait.PARTS_WITHOUT_IDS: "which DuckDB reads as NULL, and on which Iceberg's Java reader fails",
     },
 )
-"""This profile stands in when no engine is named."""
+"""This profile stands in when no engine is named. What it misreads is refused, whatever its doubts say."""
 
 
 def _undocumented(name: str, *traits: Trait) -> dict[Trait, str]:

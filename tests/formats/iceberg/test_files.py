@@ -37,7 +37,8 @@ def served_file(table):
 
 def in_milliseconds(table):
     data = pa.table({"b": [True], "at": pa.array([1_767_225_600_000], pa.timestamp("ms", "UTC"))})
-    return table.commit(protocol(), metadata({"b": "boolean", "at": "timestamp"}), written(table, "a.parquet", data))
+    file = written(table, "a.parquet", data, data_page_version="1.0")
+    return table.commit(protocol(), metadata({"b": "boolean", "at": "timestamp"}), file)
 
 
 def with_no_id_on_elements(table, mode="name"):
