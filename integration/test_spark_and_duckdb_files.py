@@ -111,6 +111,14 @@ def test_a_column_in_another_case(readers, table):
     check(readers, table, data, filters_on_x(data))
 
 
+def test_two_columns_whose_names_differ_only_in_case(readers, table):
+    twins, rows = [column("X", LONG), column("x", LONG)], [{"X": 8, "x": 7}]
+    files = write(table, "1.parquet", twins, rows), write(table, "2.parquet", twins[::-1], rows)
+    table.commit(protocol(), metadata({"x": "long"}), *files)
+    data = pa.table({"x": [7, 7]})
+    check(readers, table, data, filters_on_x(data))
+
+
 def test_integers_that_duckdb_wrote_in_a_column_of_longs(readers, duckdb, table):
     """Unlike pyarrow, DuckDB marks an integer of 32 bits as one."""
     table.commit(protocol(), metadata({"x": "long"}))
