@@ -35,12 +35,18 @@ def filters_for(rows, partition_columns):
                 yield Filter((name,), "=", None)
 
 
+def features_of(sample):
+    """Return the table's needs, such as deletion vectors, and the types of its data and partition columns."""
+    types = {(field.type.id, field.name in sample.partition_columns) for field in sample.rows.schema}
+    return {tuple(sample.facts["needs"]), *types}
+
+
 def new_kinds(filters, sample, seen):
     """Keep the filters that differ from all in `seen` by more than a name and a value, and add them to it."""
     kept = []
     for each in filters:
         (name,) = each.path
-        kind = (sample.rows[name].type, name in sample.partition_columns, each.comparison, each.value is None)
+        kind = (sample.rows[name].type.id, name in sample.partition_columns, each.comparison, each.value is None)
         if kind not in seen:
             seen.add(kind)
             kept.append(each)
@@ -50,7 +56,7 @@ def new_kinds(filters, sample, seen):
 @pytest.mark.parametrize("name", NEED_COPIES)
 def test_each_table_is_read_rightly_and_few_need_copies(readers, samples, copy_of_corpus, name):
     (reader,) = [reader for reader in readers if reader.name == name]
-    refused, wrong, shapes, kinds_of_filter = set(), {}, set(), set()
+    refused, wrong, features, kinds_of_filter = set(), {}, set(), set()
     for key, sample in samples.items():
         table = Table(copy_of_corpus / key)
         options = {"format": "iceberg", "engine": name, "skip_column": SKIPPED.get(key, [])}
@@ -59,10 +65,12 @@ def test_each_table_is_read_rightly_and_few_need_copies(readers, samples, copy_o
         except bridge.Refused:
             refused.add(key)
             bridge.regenerate(table.uri, rewrite=True, **options)
-        is_spared = len(sample.rows) > MANY_ROWS or (name == "spark" and sample.shape in shapes and key not in refused)
+        is_spared = len(sample.rows) > MANY_ROWS or (
+            name == "spark" and features_of(sample) <= features and key not in refused
+        )
         if is_spared and not EXHAUSTIVE:
             continue
-        shapes.add(sample.shape)
+        features |= features_of(sample)
         filters = list(filters_for(sample.rows, sample.partition_columns))
         if name == "spark" and not EXHAUSTIVE:
             filters = new_kinds(filters, sample, kinds_of_filter)
