@@ -32,7 +32,13 @@ def publish(table, output, **options):
 def publish_unchecked(table):
     """Show what the readers do when nothing protects them."""
     nothing = frozenset()
-    trusting = replace(ICEBERG_ENGINES["spark"], misreads=nothing, misreads_at_top=nothing, hidden_columns=nothing)
+    trusting = replace(
+        ICEBERG_ENGINES["spark"],
+        misreads=nothing,
+        misreads_at_top=nothing,
+        hidden_columns=nothing,
+        misread_partition_floats={},
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(ICEBERG_ENGINES, "spark", trusting)
         return publish(table, "unchecked", engine="spark")
@@ -180,6 +186,7 @@ def test_nan_and_negative_zero_as_partition_values(readers, table, kind, odd, so
     folder = publish_unchecked(table)
     assert faults(readers, folder, data, [Filter(("x",), each, 1.5) for each in EVERY_COMPARISON]) == {}
     assert list(faults(readers, folder, data, [Filter(("x",), "=", sought)])) == [loses_it]
+    assert [reader.name for reader in readers if not accepts(table, reader)] == [loses_it]
 
 
 HIDDEN_IN_SPARK = ["_file", "_pos", "_partition", "_spec_id", "_deleted", "_row_id", "_last_updated_sequence_number"]

@@ -35,6 +35,7 @@ _DUCKDB_MISREADS = frozenset({
     Trait.FOREIGN_IDS, Trait.LEGACY_CALENDAR, Trait.LEGACY_LIST, Trait.OTHER_LIST_NAME, Trait.OTHER_TYPE,
     Trait.PARTS_WITHOUT_IDS, Trait.SPLIT_NON_FLOATS, Trait.TEXT_OR_BINARY, Trait.TWIN_NAMES,
 })  # fmt: skip
+_TRINO_MISREAD_FLOATS = dict.fromkeys(("inf", "-inf"), "would show as 0.0")
 _TRINO_HIDDEN_COLUMNS = frozenset({"$path", "$file_modified_time"})
 _SPARK_HIDDEN_COLUMNS = frozenset(
     {"_deleted", "_file", "_last_updated_sequence_number", "_partition", "_pos", "_row_id", "_spec_id"}
@@ -91,7 +92,7 @@ ICEBERG_ENGINES = {
         misreads=_TRINO_MISREADS - {Trait.LZ4_RAW, Trait.BROTLI, Trait.BYTE_STREAM_SPLIT},  # Athena is built on Trino.
         doubts=_undocumented("athena", *_MAY_BE_MISREAD),
         hidden_columns=_TRINO_HIDDEN_COLUMNS,
-        reads_infinite_partitions=False,
+        misread_partition_floats=_TRINO_MISREAD_FLOATS,
         misreads_at_top=_TRINO_MISREADS_UNDER_A_FILTER,
         wants_zoneless_timestamps=True,
     ),
@@ -99,7 +100,7 @@ ICEBERG_ENGINES = {
         _for_iceberg("trino", "iceberg"),
         misreads=_TRINO_MISREADS,
         hidden_columns=_TRINO_HIDDEN_COLUMNS,
-        reads_infinite_partitions=False,
+        misread_partition_floats=_TRINO_MISREAD_FLOATS,
         misreads_at_top=_TRINO_MISREADS_UNDER_A_FILTER,
         wants_zoneless_timestamps=True,
     ),
@@ -133,6 +134,7 @@ ICEBERG_ENGINES = {
         misreads_at_top=_SPARK_MISREADS_WHEN_VECTORIZED,
         hidden_columns=_SPARK_HIDDEN_COLUMNS,
         hides_in_any_case=False,
+        misread_partition_floats={"-0.0": "would miss under a filter for 0.0"},
     ),
     "duckdb": replace(
         _ANY_READER,
@@ -140,5 +142,6 @@ ICEBERG_ENGINES = {
         dialect=TRINO,
         statements=("iceberg",),
         misreads=_DUCKDB_MISREADS,
+        misread_partition_floats={"nan": "would miss under a filter for NaN"},
     ),
 }

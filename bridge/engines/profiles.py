@@ -163,10 +163,9 @@ class Engine(Struct, frozen=True, kw_only=True):
     wants_zoneless_timestamps: bool = False
     """Under Iceberg, the engine needs Delta's `timestamp` to be declared with no zone."""
     misread_partition_types: frozenset[str] = frozenset()
-    reads_infinite_partitions: bool = True
+    misread_partition_floats: Mapping[str, str] = {}
+    """Under Iceberg, this says what the engine does wrong with a partition value, by the `repr` of that float."""
     takes_field_id_zero: bool = True
-    reads_snapshot_log: bool = True
-    """If this is false, the engine finds a past moment by the times of all snapshots, even across a gap."""
 
     @property
     def name_in_sentence(self) -> str:

@@ -100,10 +100,7 @@ def snapshot_steps(
         snapshot["summary"] = {key: str(value) for key, value in summary.items()}
         # A pinned version is served at moments when Delta had another, so no moment may lead to it.
         log = [] if options.pinned else extended_log(revision.previous, snapshot, committed_at)
-        limit = revision.snapshot_limit
-        if not all(engine.reads_snapshot_log for engine in table.engines):
-            limit = min(limit or len(log), len(log)) or 1
-        snapshots = retained([*revision.snapshots, snapshot], options.retention, limit, now)
+        snapshots = retained([*revision.snapshots, snapshot], options.retention, revision.snapshot_limit, now)
         return revision.document(snapshots, log, sequence, timestamp)
 
     changes = tuple(f"write a manifest with the entries of data files ({draft.files:,})" for draft in drafts)

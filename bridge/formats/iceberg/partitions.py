@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from bridge.delta.actions import PartitionValues
 from bridge.delta.schema import Field
+from bridge.engines.iceberg_profiles import ICEBERG_ENGINES
 from bridge.engines.partitions import PartitionFolders
 from bridge.engines.profiles import Engine
 from bridge.errors import Notice, Refused
@@ -111,21 +112,19 @@ class Partitions:
                 f"Change that value in the table, or pass --skip-column {column.field.name}.",
                 code="partition_value",
             ) from None
-        if isinstance(value, float) and math.isinf(value):
-            self._check_infinity(column.field.name, text)
+        if isinstance(value, float):
+            self._check_float(column.field.name, text, value)
         return value
 
-    def _check_infinity(self, name: str, text: str) -> None:
-        finding = f"The partition column {name!r} holds {text[:80]!r}"
-        for engine in self._engines:
-            if not engine.reads_infinite_partitions:
-                raise Refused(
-                    f"{finding}, which {engine.title} would show as 0.0.",
-                    f"Use --format symlink, change that value in the table, or pass --skip-column {name}.",
-                    code="partition_value",
-                )
-        if not self._engines:
-            self.warnings[name] = Notice(code="engine_limit", text=f"{finding}, which Trino shows as 0.0.")
+    def _check_float(self, name: str, text: str, value: float) -> None:
+        """Refuse a value that a named engine misreads. With no engine named, warn of one that any engine misreads."""
+        for engine in self._engines or map(ICEBERG_ENGINES.__getitem__, ("trino", "spark", "duckdb")):
+            if fault := engine.misread_partition_floats.get(repr(value)):
+                finding = f"The partition column {name!r} holds {text[:80]!r}, which {engine.title} {fault}."
+                if self._engines:
+                    remedy = f"Change that value in the table, or pass --skip-column {name}."
+                    raise Refused(finding, remedy, code="partition_value")
+                self.warnings[name] = Notice(code="engine_limit", text=finding)
 
 
 def _encode(column: PartitionColumn, value: Value | None) -> bytes:

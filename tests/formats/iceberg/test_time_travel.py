@@ -45,14 +45,6 @@ def test_a_moment_leads_to_the_version_of_that_moment_or_to_none(table):
     assert (times, iceberg.metadata_of(table)["last-updated-ms"]) == (sorted(set(times)), 1000 * (START + 4 * HOUR))
 
 
-def test_duckdb_goes_by_the_snapshot_log_so_the_tags_before_a_gap_stay(table):
-    publish(table.add("Oslo"), engine="duckdb")
-    publish(table.add("Lima"))
-    assert iceberg.tags(table) == ["v0", "v1"]
-    publish(table.add("Rome").add("Bern"))
-    assert iceberg.tags(table) == ["v0", "v1", "v3"]
-
-
 @pytest.mark.parametrize("from_a_checkpoint", [False, True])
 def test_an_in_commit_timestamp_overrules_the_time_of_the_file(table, from_a_checkpoint):
     features = {"protocol": {"minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": ["inCommitTimestamp"]}}
