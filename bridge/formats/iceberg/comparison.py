@@ -39,7 +39,7 @@ _MANIFESTS_AT_A_TIME = 16
 class Comparison:
     def __init__(self, table: IcebergTable, snapshot: Snapshot, revision: Revision) -> None:
         self._table, self._snapshot, self._spool = table, snapshot, Spool(_BYTES_IN_MEMORY)
-        blocks, served = table.check_files(self._encode_plain_files)
+        blocks, served = table.checks.run(self._encode_plain_files)
 
         self.held: list[ManifestPair] = []
         self.damage: str | None = None

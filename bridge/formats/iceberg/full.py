@@ -5,15 +5,8 @@ from bridge.delta.log import DeltaLog
 from bridge.delta.log_segment import LogPosition
 from bridge.delta.update import Snapshot
 from bridge.formats.format import Plan
-from bridge.formats.iceberg.arrangement import (
-    merge_small,
-)
-from bridge.formats.iceberg.commit import (
-    hint_steps,
-    metadata_step,
-    snapshot_steps,
-    trimming_steps,
-)
+from bridge.formats.iceberg.arrangement import merge_small
+from bridge.formats.iceberg.commit import hint_steps, metadata_step, snapshot_steps, trimming_steps
 from bridge.formats.iceberg.comparison import Comparison
 from bridge.formats.iceberg.history import position_of, retained, sync_time
 from bridge.formats.iceberg.layout import (

@@ -65,7 +65,7 @@ def _plan(publication: Publication, changes: Changes, before: PublishedVersion) 
         raise NeedsSnapshot("the manifests are due to be sorted anew")
 
     added = list(changes.files())
-    served = table.check_files(lambda: (table.resolver.resolve(added), len(added)))
+    served = table.checks.run(lambda: (table.resolver.resolve(added), len(added)))
     derived_files = DerivedFiles(table, served, {})
     untouched, thinned, dropped_urls = _take_out(table, changes, pairs)
     kept, merged = merge_small(untouched, table.read_entries)

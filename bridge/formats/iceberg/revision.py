@@ -114,7 +114,7 @@ class Revision:
             STATISTICS: self._table.statistics_source,
         }
         optional = {
-            DOUBTED_COLUMNS: " ".join(map(str, sorted(self._table.doubted & self._table.types.keys()))),
+            DOUBTED_COLUMNS: " ".join(map(str, sorted(self._table.checks.doubted & self._table.types.keys()))),
             IS_CAPPED: "true" if self.snapshot_limit else "",
             "comment": self._table.update.configuration.description,
         }

@@ -1,9 +1,8 @@
 """Work out the Iceberg table that an update calls for: its field ids, its schema and its partitions."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -15,7 +14,7 @@ from bridge.datafiles.resolver import FileResolver
 from bridge.delta.actions import DataFile
 from bridge.delta.paths import resolve_path
 from bridge.delta.schema import FieldPath, lowered, nested_fields
-from bridge.delta.update import Changes, NeedsEveryFooter, Snapshot, TableUpdate
+from bridge.delta.update import Snapshot, TableUpdate
 from bridge.engines.columns import check_iceberg_columns, served_columns
 from bridge.engines.file_traits import Trait
 from bridge.engines.iceberg_profiles import ANY_PATH, ICEBERG_ENGINES, SPECIFICATION
@@ -25,6 +24,7 @@ from bridge.engines.relation import has_zoneless_timestamps
 from bridge.errors import LogError, Notice, Refused, StorageError
 from bridge.formats.iceberg.entries import EntryEncoder, ManifestEntries
 from bridge.formats.iceberg.field_ids import FieldIds
+from bridge.formats.iceberg.file_checks import FileChecks
 from bridge.formats.iceberg.layout import COPIES
 from bridge.formats.iceberg.manifests import ManifestPair, read_entries
 from bridge.formats.iceberg.metadata import DOUBTED_COLUMNS, NAME_MAPPING, Metadata
@@ -35,11 +35,7 @@ from bridge.formats.iceberg.statistics_check import StatisticsCheck
 from bridge.publication.publication import Publication
 from bridge.threads import each
 
-T = TypeVar("T")
-
 _INTEGERS = ("byte", "short", "integer", "long")
-_FOOTERS_OPENED_IN_DOUBT = 1000
-"""If the log's statistics are in doubt, a run on up to this many files opens them all. A larger one publishes none."""
 
 
 class IcebergTable:
@@ -87,8 +83,6 @@ class IcebergTable:
             self.metrics_columns = metrics_columns(schema.fields, configuration.fields, ids, types)
         from_footers = self.statistics_source == "footers"
         self.statistics = StatisticsCheck(schema, self.metrics_columns, prefers_footers=from_footers)
-        doubted = previous.document["properties"].get(DOUBTED_COLUMNS, "") if previous else ""
-        self._doubted_before = set(map(int, doubted.split()))
         self.readers = Readers(
             engines=self.engines,
             schema=schema,
@@ -101,61 +95,22 @@ class IcebergTable:
         )
         self.resolver = FileResolver(publication, update, self.readers)
         self.encoder = EntryEncoder(self.metrics_columns, self.partitions, partial(_measure, publication))
-        self._warnings: list[Notice] = []
-
-    @property
-    def doubted(self) -> set[int]:
-        """Return the ids of the columns whose logged statistics may be wrong in a file that we have not opened."""
-        has_seen_all = isinstance(self.update, Snapshot) and self.resolver.inspects_every_file
-        return self.statistics.doubted if has_seen_all else self.statistics.doubted | self._doubted_before
-
-    def check_files(self, go_through: Callable[[], tuple[T, int]]) -> T:
-        """Run `go_through`, which passes every file to the resolver and returns a result and the number of files.
-
-        Then check the sample. If that puts the log's statistics in doubt, go through the files again.
-        """
-        self._leave_out_doubted_columns()
-        result, files = go_through()
-        self._finish()
-        if self.resolver.inspects_every_file or not self.doubted:
-            return result
-        if files > _FOOTERS_OPENED_IN_DOUBT:
-            has_changed = self._leave_out_doubted_columns()
-            return go_through()[0] if has_changed else result
-        self.resolver.inspects_every_file = True
-        self._leave_out_doubted_columns()
-        result, _ = go_through()
-        self._finish()
-        if self.resolver.found_misread_files and isinstance(self.update, Changes):
-            raise NeedsEveryFooter("a new data file is at fault")
-        return result
+        doubted = previous.document["properties"].get(DOUBTED_COLUMNS, "") if previous else ""
+        self.checks = FileChecks(
+            self.resolver,
+            self.statistics,
+            self.encoder,
+            self.ids,
+            doubted_before=set(map(int, doubted.split())),
+            is_full_run=isinstance(update, Snapshot),
+        )
 
     def warnings(self) -> list[Notice]:
-        warnings = [*self._warnings, *self.partitions.warnings.values()]
-        published = {column.id for column in self.encoder.columns}
-        if left_out := [column.name for column in self.metrics_columns if column.id not in published]:
-            text = (
-                f"A footer shows that the log's statistics may be wrong, so engines cannot skip files by these columns:"
-                f" {', '.join(map(repr, left_out))}. --statistics footers takes them from every footer."
-            )
-            warnings.append(Notice(code="bounds_dropped", text=text))
-        return warnings
+        return [*self.checks.warnings(), *self.partitions.warnings.values()]
 
     def read_entries(self, pairs: Sequence[ManifestPair]) -> list[ManifestEntries]:
         store = self.publication.output
         return each(partial(read_entries, store), pairs, store.workers)
-
-    def _finish(self) -> None:
-        self._warnings = self.resolver.finish()
-        self.statistics.finish()
-        self.ids.add_extra_fields(self.resolver.extra_fields)
-
-    def _leave_out_doubted_columns(self) -> bool:
-        """Publish a doubted column's metrics only if every footer is opened. Tell whether that changes anything."""
-        before = len(self.encoder.columns)
-        doubted = set() if self.resolver.inspects_every_file else self.doubted
-        self.encoder.columns = [column for column in self.metrics_columns if column.id not in doubted]
-        return len(self.encoder.columns) != before
 
     def _peek(self) -> Mapping[FieldPath, int | None]:
         """Return the field ids in one data file, the newest if we can tell. The sample reports any fault in it."""
