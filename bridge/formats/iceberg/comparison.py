@@ -1,33 +1,23 @@
 """Compare the entries that a snapshot calls for with the entries that the current manifests hold."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
 
 import pyarrow.compute as pc
 
-from bridge.datafiles.parquet.reader import open_data_file
 from bridge.datafiles.resolver import ServedFile
 from bridge.delta.actions import DataFile
-from bridge.delta.file_batch import ArrowArray, FileBatch
-from bridge.delta.paths import resolve_path
+from bridge.delta.file_batch import FileBatch
 from bridge.delta.update import Snapshot
-from bridge.formats.iceberg.arrangement import (
-    MOST_FILES,
-    MOST_OVERLAP,
-    drafts_of_files,
-    overlap,
-)
+from bridge.formats.iceberg.arrangement import MOST_FILES, MOST_OVERLAP, drafts_of_files, overlap
 from bridge.formats.iceberg.blocks import Block, set_aside
 from bridge.formats.iceberg.derived_files import DerivedFiles
-from bridge.formats.iceberg.entries import decode_metrics
 from bridge.formats.iceberg.manifest_list import read_manifest_list
 from bridge.formats.iceberg.manifests import DamagedMetadata, ManifestPair, read_entries
 from bridge.formats.iceberg.revision import Revision
 from bridge.formats.iceberg.table import IcebergTable
 from bridge.formats.iceberg.url_ranges import UrlRanges
 from bridge.formats.spool import Spool
-from bridge.storage.store import NoSuchFile
 from bridge.threads import CORES, each
 
 _BYTES_IN_MEMORY = 32 << 20
@@ -40,6 +30,8 @@ class Comparison:
     def __init__(self, table: IcebergTable, snapshot: Snapshot, revision: Revision) -> None:
         self._table, self._snapshot, self._spool = table, snapshot, Spool(_BYTES_IN_MEMORY)
         blocks, served = table.checks.run(self._encode_plain_files)
+        self.served = served
+        """Lists the files that were not simply served as they are. If every footer is opened, it lists all."""
 
         self.held: list[ManifestPair] = []
         self.damage: str | None = None
@@ -59,9 +51,8 @@ class Comparison:
         """Lists the files whose entries must wait until their copy or their delete file is written."""
         ready = sorted(filter(self.derived_files.exist_for, served), key=lambda file: file.url)
         blocks += set_aside(self.derived_files.encode(ready), self._spool, MOST_FILES // 4)
-        self._ranges = UrlRanges(blocks, held_blocks, keeps_differing=table.resolver.inspects_every_file)
+        self._ranges = UrlRanges(blocks, held_blocks)
         self.same_files = self._ranges.pairs_have_same_files
-        self.wrong_statistics = _wrong_statistics(table, served, self._ranges.differing)
 
         right = [number for number in range(len(self.held)) if number not in self._ranges.wrong_pairs]
         lacks_ranges = any(pair.ranges is None for pair in self.held)
@@ -104,28 +95,3 @@ class Comparison:
         for record in entries["deletes"].drop_null().to_pylist():
             self._sizes_of_delete_files[record["url"].decode()] = record["size"]
         return set_aside(entries, self._spool, MOST_FILES // 2)
-
-
-def _wrong_statistics(table: IcebergTable, served: Sequence[ServedFile], records: ArrowArray) -> str | None:
-    """Hold published records against their footers. The records that equal the wanted ones have been checked."""
-    options = table.publication.options
-    files = {file.url.encode(): file.source for file in served}
-
-    def fault_of(record: Any) -> str | None:
-        file = files[record["url"].as_py()]
-        partition = table.partitions.encoded[table.partitions.number_of(file.partition_values)]
-        published = decode_metrics(record["tail"].as_py(), partition, table.metrics_columns)
-        try:
-            with open_data_file(resolve_path(file.path, options.table), options.storage_options) as reader:
-                columns = table.statistics.columns_at_fault(file, reader.footer, published)
-        except NoSuchFile:
-            return None
-        return f"{columns[0].name!r} in {file.path!r}" if columns else None
-
-    faults = sorted(filter(None, each(fault_of, records, table.publication.table.workers)))
-    if not faults:
-        return None
-    return (
-        f"Footers do not bear out the published statistics of data files ({len(faults):,}, such as {faults[0]}),"
-        " so a filter may lose rows."
-    )

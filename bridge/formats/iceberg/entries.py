@@ -4,7 +4,7 @@ An entry's bytes are its `head`, its `url` and its `tail`. The head says which s
 until the entry is first written. The entries of a data file and of its delete file form one row, and move together.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -164,13 +164,13 @@ class EntryEncoder:
         return {"url": deletes.url.encode(), "tail": tail, "rows": file.deleted_rows, "size": deletes.size}
 
 
-def decode_metrics(tail: bytes, partition: bytes, columns: Sequence[MetricsColumn]) -> dict[int, list[Any]]:
-    """Return each column's NULL count and bounds from an entry's tail, or nothing if it is of another partition."""
-    if not tail.startswith(_PARQUET + partition):
-        return {}
-    decoder = avro.Decoder(tail, len(_PARQUET + partition))
-    decoder.long(), decoder.long()  # Skip the rows and the size.
-    _, _, nulls, _ = (decoder.optional_map(decoder.long) for _ in range(4))
+def decode_metrics(record: Mapping[str, Any], columns: Sequence[MetricsColumn]) -> dict[int, list[Any]]:
+    """Return each column's NULL count and bounds from a data file's record."""
+    # The partition's length depends on the types of its time, so look for the bytes that follow it.
+    after_partition = avro.long(record["rows"]) + avro.long(record["size"]) + avro.NULL + avro.PRESENT
+    start = record["tail"].index(after_partition, len(_PARQUET)) + len(after_partition) - len(avro.PRESENT)
+    decoder = avro.Decoder(record["tail"], start)
+    _, nulls, _ = (decoder.optional_map(decoder.long) for _ in range(3))
     lower, upper = (decoder.optional_map(decoder.sized) for _ in range(2))
     metrics = {column.id: [nulls.get(column.id), None, None] for column in columns}
     for column in columns:

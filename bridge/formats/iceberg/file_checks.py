@@ -12,7 +12,7 @@ from bridge.formats.iceberg.statistics_check import StatisticsCheck
 
 T = TypeVar("T")
 
-_FOOTERS_OPENED_IN_DOUBT = 1000
+FOOTERS_OPENED_IN_DOUBT = 1000
 """If the log's statistics are in doubt, a run on up to this many files opens them all. A larger one publishes none."""
 
 
@@ -45,9 +45,9 @@ class FileChecks:
         self._leave_out_doubted_columns()
         result, files = go_through()
         self._check_sample()
-        if self._resolver.inspects_every_file or not self.doubted:
+        if self._resolver.inspects_every_file or not (self.doubted and self._all_columns):
             return result
-        if files > _FOOTERS_OPENED_IN_DOUBT:
+        if files > FOOTERS_OPENED_IN_DOUBT:
             has_changed = self._leave_out_doubted_columns()
             return go_through()[0] if has_changed else result
         self._resolver.inspects_every_file = True

@@ -3,11 +3,13 @@
 from bridge.datafiles.copy.names import list_copies
 from bridge.delta.log import DeltaLog
 from bridge.delta.log_segment import LogPosition
-from bridge.delta.update import Snapshot
+from bridge.delta.update import NeedsEveryFooter, Snapshot
 from bridge.formats.format import Plan
 from bridge.formats.iceberg.arrangement import merge_small
+from bridge.formats.iceberg.audit import find_wrong_statistics
 from bridge.formats.iceberg.commit import hint_steps, metadata_step, snapshot_steps, trimming_steps
 from bridge.formats.iceberg.comparison import Comparison
+from bridge.formats.iceberg.file_checks import FOOTERS_OPENED_IN_DOUBT
 from bridge.formats.iceberg.history import position_of, retained, sync_time
 from bridge.formats.iceberg.layout import (
     COPIES,
@@ -40,18 +42,20 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
         found = Comparison(table, snapshot, revision)
     if found.damage:
         revision.drop_snapshots(found.damage)
-    if found.wrong_statistics:
+    wrong_statistics = _audit(table, revision, found)
+    if wrong_statistics:
         revision.drop_snapshots("they have wrong statistics")
     is_of_this_log = previous is not None and _is_of_this_log(previous, snapshot, publication.log)
     if previous and not is_of_this_log:
         has_same_version = _newest_position(previous).version == snapshot.position.version
         if not (has_same_version and found.same_files):  # A table that was copied back has only other fingerprints.
             revision.drop_snapshots("they are from another log")
-    fault = found.wrong_statistics or _fault(table, revision, previous, highest, same_files=found.same_files)
+    fault = wrong_statistics or _fault(table, revision, previous, highest, same_files=found.same_files)
 
     steps: list[Step] = []
     number = highest + 1 if is_of_this_log else max(highest + 1, number_from_the_clock())
     could_be_better = bool(found.drafts) or len(found.kept) < len(found.held)
+    could_be_better |= previous is not None and previous.is_from_an_earlier_release
     if fault or found.pending or (publication.allows_maintenance and could_be_better):
         only_adds = len(found.kept) == len(found.held) and (bool(found.held) or not revision.snapshots)
         kept, merged = merge_small(found.kept, table.read_entries)
@@ -95,6 +99,22 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
     )
 
 
+def _audit(table: IcebergTable, revision: Revision, found: Comparison) -> str | None:
+    """Check what earlier runs published: all of it with `files`, and else only a small table's, if in doubt."""
+    previous = revision.previous
+    if previous is None:
+        return None
+    if table.publication.opens_every_footer:
+        return find_wrong_statistics(table, revision.snapshots, found.served, limit=None)
+    # Someone who changes the source of the statistics may have seen a wrong answer.
+    is_in_doubt = previous.document["properties"].get(STATISTICS) != table.statistics_source
+    if not is_in_doubt or int(previous.snapshot["summary"]["total-data-files"]) > FOOTERS_OPENED_IN_DOUBT:
+        return None
+    if find_wrong_statistics(table, revision.snapshots, found.served, limit=FOOTERS_OPENED_IN_DOUBT):
+        raise NeedsEveryFooter("published statistics are wrong")
+    return None
+
+
 def _newest_position(metadata: Metadata) -> LogPosition:
     """Return the highest version that has a snapshot. It is not the current one if a past version was pinned."""
     return max(map(position_of, reversed(metadata.document["snapshots"])), key=lambda position: position.version)
@@ -131,14 +151,13 @@ def _fault(
 
 
 def _upkeep_steps(publication: Publication, revision: Revision, previous: Metadata, number: int) -> list[Step]:
-    """Plan to publish the same snapshot again, if older snapshots are due to expire or the name mapping has grown."""
+    """Plan to publish the same snapshot again, if older ones are due to expire, it is now pinned, or a property is new."""
     old = previous.document
     snapshots = retained(
         revision.snapshots, publication.options.retention, revision.snapshot_limit, sync_time(previous)
     )
-    if len(snapshots) == len(revision.snapshots) and not revision.has_new_properties():
+    log = [] if publication.options.pinned else old["snapshot-log"]
+    if len(snapshots) == len(revision.snapshots) and log == old["snapshot-log"] and not revision.has_new_properties():
         return []
-    document = revision.document(
-        snapshots, old["snapshot-log"], old["last-sequence-number"], old["last-updated-ms"] + 1
-    )
+    document = revision.document(snapshots, log, old["last-sequence-number"], old["last-updated-ms"] + 1)
     return [metadata_step(publication.output, number, lambda runner: document)]

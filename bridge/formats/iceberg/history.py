@@ -1,4 +1,4 @@
-"""Keep an Iceberg table's history: which snapshots stay, their tags, and the times at which each was current.
+"""Keep an Iceberg table's history: which snapshots are too old or too many, their tags, and their times.
 
 A snapshot has two times. Its `timestamp-ms` is that of the Delta commit, and engines travel by it. Its summary has the
 time of the sync, which is when queries stopped starting on the snapshot before it.
@@ -40,7 +40,7 @@ def extended_log(previous: Metadata | None, snapshot: Json, committed_at: int) -
     no snapshot, and such a query then fails where it would have got another version's rows.
     """
     entry = {key: snapshot[key] for key in ("timestamp-ms", "snapshot-id")}
-    if previous is None:
+    if previous is None or previous.is_from_an_earlier_release:
         return [entry]
     step = position_of(snapshot).version - position_of(previous.snapshot).version
     is_on_time = snapshot["timestamp-ms"] - committed_at <= _COARSEST_CLOCK
@@ -72,14 +72,11 @@ def many_snapshots(count: int, limit: int | None) -> list[Notice]:
 def with_snapshots(document: Json, snapshots: Sequence[Json], log: Sequence[Json], updated_at: int) -> Json:
     """Return the metadata with these snapshots and their tags, and only the schemas and specs that they need."""
     refs: dict[str, Any] = {"main": {"snapshot-id": snapshots[-1]["snapshot-id"], "type": "branch"}}
-    schema_ids, spec_ids, timed = set(), set(), set()
     for snapshot in snapshots:
-        number, summary = snapshot["snapshot-id"], snapshot["summary"]
-        refs["v" + summary[DELTA_VERSION]] = {"snapshot-id": number, "type": "tag"}
-        schema_ids.add(snapshot["schema-id"])
-        spec_ids.add(summary[SPEC_ID])
-        if SYNCED_AT in summary:  # Earlier releases stamped a snapshot with the time of its sync.
-            timed.add(number)
+        refs["v" + snapshot["summary"][DELTA_VERSION]] = {"snapshot-id": snapshot["snapshot-id"], "type": "tag"}
+    ids = {snapshot["snapshot-id"] for snapshot in snapshots}
+    schema_ids = {snapshot["schema-id"] for snapshot in snapshots}
+    spec_ids = {snapshot["summary"][SPEC_ID] for snapshot in snapshots}
     return {
         **document,
         "last-updated-ms": updated_at,
@@ -88,7 +85,7 @@ def with_snapshots(document: Json, snapshots: Sequence[Json], log: Sequence[Json
         "current-snapshot-id": snapshots[-1]["snapshot-id"],
         "refs": refs,
         "snapshots": snapshots,
-        "snapshot-log": [entry for entry in log if entry["snapshot-id"] in timed],
+        "snapshot-log": [entry for entry in log if entry["snapshot-id"] in ids],
         "metadata-log": [],
     }
 

@@ -18,7 +18,7 @@ from bridge.formats.iceberg.entries import urls_of
 from bridge.formats.iceberg.layout import COPIES, VERSION_HINT, delete_file_key, metadata_file, number_of_metadata_file
 from bridge.formats.iceberg.manifest_list import read_manifest_list
 from bridge.formats.iceberg.manifests import DamagedMetadata, Draft, ManifestPair
-from bridge.formats.iceberg.metadata import FINGERPRINT, STATISTICS, ForeignMetadata, Metadata, read_metadata
+from bridge.formats.iceberg.metadata import FINGERPRINT, ForeignMetadata, Metadata, read_metadata
 from bridge.formats.iceberg.revision import Revision
 from bridge.formats.iceberg.table import IcebergTable
 from bridge.publication.publication import Publication
@@ -51,7 +51,7 @@ def _plan(publication: Publication, changes: Changes, before: PublishedVersion) 
         raise DamagedMetadata("version-hint.text was changed or deleted by someone else")
     if changes.configuration.id != changes.base_configuration.id:
         raise NeedsSnapshot("the table was replaced")
-    if STATISTICS not in previous.document["properties"]:
+    if previous.is_from_an_earlier_release:
         raise NeedsSnapshot("an earlier release published this table, and checked less")
     if before.pinned:
         raise NeedsSnapshot("a past version was published, and the tags of later versions must be checked")

@@ -48,6 +48,11 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
         return self.document["snapshots"][-1]  # type: ignore[no-any-return]
 
     @property
+    def is_from_an_earlier_release(self) -> bool:
+        """Tell whether its statistics went unchecked, and its snapshots have the times of their syncs."""
+        return STATISTICS not in self.document["properties"]
+
+    @property
     def schema(self) -> Json:
         return self.document["schemas"][-1]  # type: ignore[no-any-return]
 

@@ -1,4 +1,4 @@
-"""Build the next metadata file: decide what it takes over from the last one, and which snapshots it keeps."""
+"""Build the next metadata file: decide what it takes over from the last one, and which snapshots would mislead."""
 
 import json
 import uuid
@@ -74,7 +74,11 @@ class Revision:
 
     def warnings(self) -> list[Notice]:
         if self.why_snapshots_go:
-            return [Notice(code="snapshots_dropped", text=f"Earlier snapshots have expired: {self.why_snapshots_go}.")]
+            return [
+                Notice(
+                    code="snapshots_dropped", text=f"Earlier snapshots expire with this sync: {self.why_snapshots_go}."
+                )
+            ]
         return many_snapshots(len(self.snapshots), self.snapshot_limit)
 
     def has_new_properties(self) -> bool:

@@ -38,7 +38,7 @@ class StatisticsCheck:
     """Collects footers from any thread. Call `finish` before asking for results."""
 
     def __init__(self, schema: ReadSchema, columns: Sequence[MetricsColumn], *, prefers_footers: bool) -> None:
-        self._schema, self._columns, self._prefers_footers = schema, columns, prefers_footers
+        self._schema, self.columns, self._prefers_footers = schema, columns, prefers_footers
         self._mutex = threading.Lock()
         self._waiting: list[_OpenedFile] = []
         self._corrections: dict[str, str] = {}
@@ -57,7 +57,7 @@ class StatisticsCheck:
     def finish(self) -> None:
         waiting, self._waiting = self._waiting, []
         for opened, metrics in zip(waiting, self._logged_metrics(waiting), strict=True):
-            unproven, contradicted = self._faults(opened, metrics)
+            unproven, contradicted = self._faults(opened.columns, metrics, opened.file.deletion_vector is not None)
             self.doubted.update(column.id for column in unproven)
             for column in contradicted:  # A writer's fault goes with the type, as a rule.
                 self._doubt_type(column.type)
@@ -69,18 +69,17 @@ class StatisticsCheck:
         statistics = self._corrections.get(file.path)
         return structs.replace(file, statistics=statistics) if statistics else file
 
-    def columns_at_fault(self, file: DataFile, footer: Footer, published: FileMetrics) -> list[MetricsColumn]:
+    def columns_at_fault(self, footer: Footer, published: FileMetrics, *, has_vector: bool) -> list[MetricsColumn]:
         """Return the columns whose published metrics the file's footer does not bear out."""
-        opened = _OpenedFile(file=file, rows=footer.rows, columns=self._read(footer))
-        unproven, contradicted = self._faults(opened, published)
+        unproven, contradicted = self._faults(self._read(footer), published, has_vector)
         return [*unproven, *contradicted]
 
     def _doubt_type(self, kind: str) -> None:
-        self.doubted.update(column.id for column in self._columns if _family(column.type) == _family(kind))
+        self.doubted.update(column.id for column in self.columns if _family(column.type) == _family(kind))
 
     def _read(self, footer: Footer) -> dict[int, ColumnStatistics]:
         found = {}
-        for column in self._columns:
+        for column in self.columns:
             if node := self._find(column.fields, footer.root):
                 found[column.id] = column_statistics(footer, node, str(column.fields[-1].type))
         return found
@@ -98,9 +97,9 @@ class StatisticsCheck:
         by_file: list[dict[int, Sequence[Any]]] = [{} for _ in files]
         if not files:
             return []
-        statistics = parse_statistics(pa.array([one.file.statistics for one in files], pa.string()), self._columns)
+        statistics = parse_statistics(pa.array([one.file.statistics for one in files], pa.string()), self.columns)
         has_vector = pa.array([one.file.deletion_vector is not None for one in files])
-        metrics = metrics_of(statistics, self._columns, pa.array([one.rows for one in files]), has_vector)
+        metrics = metrics_of(statistics, self.columns, pa.array([one.rows for one in files]), has_vector)
         absent = pa.nulls(len(files))
         for number in metrics.nulls:
             arrays = [kind.get(number, absent).to_pylist() for kind in (metrics.nulls, metrics.lower, metrics.upper)]
@@ -108,18 +107,20 @@ class StatisticsCheck:
                 file_metrics[number] = values
         return list(by_file)
 
-    def _faults(self, opened: _OpenedFile, metrics: FileMetrics) -> tuple[list[MetricsColumn], list[MetricsColumn]]:
+    def _faults(
+        self, footer: Mapping[int, ColumnStatistics], metrics: FileMetrics, has_vector: bool
+    ) -> tuple[list[MetricsColumn], list[MetricsColumn]]:
         """Return the columns whose bounds may cover only some row groups, and those that the footer contradicts."""
         unproven, contradicted = [], []
-        for column in self._columns:
-            if column.id not in opened.columns or column.id not in metrics:
+        for column in self.columns:
+            if column.id not in footer or column.id not in metrics:
                 continue
-            found, (nulls, lower, upper) = opened.columns[column.id], metrics[column.id]
+            found, (nulls, lower, upper) = footer[column.id], metrics[column.id]
             has_bounds = lower is not None and found.minimum is not None
             miscounts = None not in (nulls, found.nulls) and nulls != found.nulls
             if has_bounds and found.is_partial:
                 unproven.append(column)
-            elif opened.file.deletion_vector:
+            elif has_vector:
                 continue  # Its statistics may rightly be those of the live rows alone.
             elif miscounts or (has_bounds and not _covers(column.type, lower, upper, found)):
                 contradicted.append(column)
@@ -128,7 +129,7 @@ class StatisticsCheck:
     def _as_logged(self, opened: _OpenedFile) -> str:
         """Return a footer's statistics as the JSON that a sound writer would have logged."""
         logged: dict[str, Any] = {"numRecords": opened.rows}
-        for column in self._columns:
+        for column in self.columns:
             found = opened.columns.get(column.id, ColumnStatistics())
             values: dict[str, Any] = {"nullCount": found.nulls}
             if found.minimum is not None and not found.is_partial and type_in_log(column.type):

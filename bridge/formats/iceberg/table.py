@@ -78,11 +78,10 @@ class IcebergTable:
             ids={path: number for path, number in ids.items() if number in types},
         )
         self.statistics_source = options.statistics or "log"
-        self.metrics_columns = []
-        if self.statistics_source != "none":
-            self.metrics_columns = metrics_columns(schema.fields, configuration.fields, ids, types)
+        described = metrics_columns(schema.fields, configuration.fields, ids, types)
+        has_statistics = self.statistics_source != "none"
         from_footers = self.statistics_source == "footers"
-        self.statistics = StatisticsCheck(schema, self.metrics_columns, prefers_footers=from_footers)
+        self.statistics = StatisticsCheck(schema, described, prefers_footers=from_footers)
         self.readers = Readers(
             engines=self.engines,
             schema=schema,
@@ -91,10 +90,12 @@ class IcebergTable:
             folders=folders,
             copies_folder=COPIES,
             apply_deletion_vectors=all(engine.applies_delete_files for engine in self.engines),
-            note_footer=self.statistics.note,
+            note_footer=self.statistics.note if has_statistics else None,
         )
         self.resolver = FileResolver(publication, update, self.readers)
-        self.encoder = EntryEncoder(self.metrics_columns, self.partitions, partial(_measure, publication))
+        self.encoder = EntryEncoder(
+            described if has_statistics else [], self.partitions, partial(_measure, publication)
+        )
         doubted = previous.document["properties"].get(DOUBTED_COLUMNS, "") if previous else ""
         self.checks = FileChecks(
             self.resolver,

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from bridge.delta.file_batch import ArrowArray
 from bridge.formats.iceberg.arrangement import MOST_FILES, even_parts
 from bridge.formats.iceberg.blocks import Block
-from bridge.formats.iceberg.entries import ENTRIES, RECORD, ManifestEntries, urls_of
+from bridge.formats.iceberg.entries import ENTRIES, ManifestEntries, urls_of
 from bridge.formats.iceberg.manifests import Draft
 from bridge.threads import CORES, each
 
@@ -35,9 +35,8 @@ class _UrlRange:
         self.wrong: set[int] = set()
         """Numbers the pairs that have an entry in this range which is not exactly as it should be."""
         self.has_same_files = True
-        self.differing = pa.array([], RECORD)
 
-    def compare(self, *, keeps_differing: bool) -> Counter[int]:
+    def compare(self) -> Counter[int]:
         """Sort the wanted entries, and find them in the pairs. Returns the number of files in each partition."""
         wanted = _read(self.wanted)
         all_urls = urls_of(wanted).combine_chunks()
@@ -53,7 +52,7 @@ class _UrlRange:
         """Gives for each row in `_order` the number of the pair that has an entry for its URL, or null."""
         self.has_same_files = not len(order)
         if self.held:
-            self._find_in_pairs(wanted, urls, keeps_differing)
+            self._find_in_pairs(wanted, urls)
         counts = pc.value_counts(wanted["partition"].take(order))
         return Counter(dict(zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist(), strict=True)))
 
@@ -63,7 +62,7 @@ class _UrlRange:
         shared = _SharedEntries(self.wanted, rows, len(parts))
         return [Draft(files=end - start, entries=partial(shared.part, start, end)) for start, end in parts]
 
-    def _find_in_pairs(self, wanted: ManifestEntries, urls: ArrowArray, keeps_differing: bool) -> None:
+    def _find_in_pairs(self, wanted: ManifestEntries, urls: ArrowArray) -> None:
         found = _read([block for _, block in self.held])
         numbers = pa.concat_arrays([pa.repeat(pa.scalar(n, pa.int32()), block.rows) for n, block in self.held])
         within = self._rows_within(urls_of(found).combine_chunks())
@@ -77,8 +76,6 @@ class _UrlRange:
         self._holders = numbers.take(pc.index_in(urls, found_urls))
         self.wrong = set(numbers.filter(pc.invert(is_right)).unique().to_pylist())
         self.has_same_files = not (rows.null_count or self._holders.null_count)
-        if keeps_differing:
-            self.differing = found["data"].take(within.filter(pc.and_not(rows.is_valid(), is_right))).combine_chunks()
 
     def _rows_within(self, urls: ArrowArray) -> ArrowArray:
         is_within = pc.greater_equal(urls, pa.scalar(self._start or b"", urls.type))
@@ -104,7 +101,7 @@ class _SharedEntries:
 
 
 class UrlRanges:
-    def __init__(self, wanted: Sequence[Block], pairs: Sequence[Sequence[Block]], *, keeps_differing: bool) -> None:
+    def __init__(self, wanted: Sequence[Block], pairs: Sequence[Sequence[Block]]) -> None:
         cuts = _cuts([*wanted, *(block for blocks in pairs for block in blocks)])
         self._ranges = [_UrlRange(start, end) for start, end in pairwise([None, *cuts, None])]
 
@@ -124,15 +121,13 @@ class UrlRanges:
         mutex = threading.Lock()
 
         def compare(url_range: _UrlRange) -> None:
-            counts = url_range.compare(keeps_differing=keeps_differing)
+            counts = url_range.compare()
             with mutex:
                 self.files_by_partition.update(counts)
 
         each(compare, self._ranges, CORES)
         self.wrong_pairs = {number for url_range in self._ranges for number in url_range.wrong}
         self.pairs_have_same_files = all(url_range.has_same_files for url_range in self._ranges)
-        self.differing = pa.chunked_array([url_range.differing for url_range in self._ranges], RECORD)
-        """Holds, if asked to, the pairs' records for the files that are wanted but with another entry."""
 
     def drafts(self, kept: Sequence[int]) -> list[Draft]:
         """Draft manifests for the entries that the `kept` pairs lack."""

@@ -67,6 +67,8 @@ def test_no_moment_leads_to_a_pinned_version(table, tmp_path):
     assert (iceberg.ids(output), ids_as_of(output, 2)) == ([0], None)
     publish(table, output=output.uri)
     assert (ids_as_of(output, 0.5), ids_as_of(output, 2)) == (None, [0, 1])
+    publish(committed(table.add("Rome"), 3), version=1, output=output.uri)
+    assert ids_as_of(output, 4) is None, "it is pinned at the version that it had"
 
 
 def test_retention_counts_from_the_sync_and_not_from_the_commit(table):

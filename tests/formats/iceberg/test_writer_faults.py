@@ -11,7 +11,7 @@ from deltalake import convert_to_deltalake
 
 import bridge
 from harness import iceberg
-from harness.actions import add, delete_rows, field, metadata, protocol
+from harness.actions import add, delete_rows, field, metadata, protocol, remove
 
 LONG_TEXT = {"id": [1, 2, 3, 4], "note": ["kiwi", "lime", "apple", "z" * 5000]}
 MAP = {"type": "map", "keyType": "string", "valueType": "long", "valueContainsNull": True}
@@ -161,3 +161,16 @@ def test_verify_files_holds_what_was_published_against_each_footer(table, cli):
     result = publish(table, files=True)
     assert (result.warning_codes, iceberg.tags(table)) == (("snapshots_dropped",), ["v1"])
     assert (iceberg.ids(table, row_filter="x = 2"), bridge.verify(table.uri, files=True).problems) == ([2], ())
+
+
+@pytest.mark.parametrize("options", [{"files": True}, {"statistics": "none"}])
+@pytest.mark.parametrize("is_live", [False, True])
+def test_a_tag_with_wrong_statistics_goes_even_if_the_current_snapshot_is_right(table, options, is_live):
+    table.commit(protocol(), metadata({"id": "long", "x": "long"}))
+    publish(table)
+    publish(table.commit(*(logged(table, f"{n}.parquet", {"id": [n], "x": [n]}, 1, 1, 0) for n in (1, 2))))
+    publish(table.commit({"commitInfo": {}} if is_live else remove("2.parquet")))
+    assert iceberg.ids(table, "v1", row_filter="x = 2") == []
+    assert not bridge.verify(table.uri, files=True).ok
+    assert (publish(table, **options).warning_codes, iceberg.tags(table)) == (("snapshots_dropped",), ["v2"])
+    assert iceberg.ids(table, row_filter="x = 2") == [2] * is_live
