@@ -36,7 +36,7 @@ class Collection:
     def of(cls, options: Options, garbage: Garbage, warnings: list[Notice], *, dry_run: bool) -> "Collection":
         return cls(
             table=str(options.table),
-            outcome="updated" if garbage.files or garbage.other_files else "unchanged",
+            outcome="updated" if garbage.files or garbage.other_files or garbage.has_expired_snapshots else "unchanged",
             deleted=len(garbage.files),
             bytes=sum(garbage.files.values()),
             waiting=len(garbage.waiting),
@@ -49,9 +49,9 @@ class Collection:
 def collect_garbage(options: Options, *, dry_run: bool = False) -> tuple[Garbage, list[Notice]]:
     """Delete our unused files. The output itself shows which are served, so this works after a failed sync too."""
     with open_context(replace(options, catalog="")) as context:
-        warnings = _expire(context, options, dry_run=dry_run)
+        has_expired, warnings = _expire(context, options, dry_run=dry_run)
         state = context.state_file.read(context.state)
-    garbage = _find(context, state)
+    garbage = replace(_find(context, state), has_expired_snapshots=has_expired)
     retired = state.published.retired if state.published else {}
     has_work = garbage.files or garbage.other_files or garbage.waiting != retired
     if not has_work and not state.published:
@@ -63,7 +63,7 @@ def collect_garbage(options: Options, *, dry_run: bool = False) -> tuple[Garbage
     with hold(context.state_file, state, mark_dirty=False) as lease:
         published = lease.found.published
         if state.dirty or lease.found.serial != state.serial:
-            garbage = _find(context, lease.found)
+            garbage = replace(_find(context, lease.found), has_expired_snapshots=has_expired)
         Runner(lease).delete(context.publication.output, [*garbage.other_files, *garbage.files])
         try:
             lease.release(published and replace(published, retired=garbage.waiting))
@@ -77,26 +77,32 @@ def _find(context: Context, state: State) -> Garbage:
     return context.format.find_garbage(publication, state)
 
 
-def _expire(context: Context, options: Options, *, dry_run: bool) -> list[Notice]:
-    """Publish the same version without the snapshots that are no longer retained. Only this part needs the catalog."""
+def _expire(context: Context, options: Options, *, dry_run: bool) -> tuple[bool, list[Notice]]:
+    """Publish the same version without the snapshots that are no longer retained. Only this part needs the catalog.
+
+    Returns whether any snapshot expired, and the warnings.
+    """
+
+    def kept(text: str) -> tuple[bool, list[Notice]]:
+        return False, [Notice(code="snapshots_kept", text=text)]
+
     before = context.state.published
     if context.state.dirty or before is None:
-        return []
+        return False, []
     if context.format.plan_expiry(context.publication.with_defaults(before.options), before) is None:
-        return []
+        return False, []
     if before.registrations and not options.catalog:
-        text = f"Old snapshots stay until a run names the catalog of {before.registrations[0]}."
-        return [Notice(code="snapshots_kept", text=text)]
+        return kept(f"Old snapshots stay until a run names the catalog of {before.registrations[0]}.")
     if dry_run:
-        return [Notice(code="snapshots_kept", text="Old snapshots would expire too. Their files are not counted.")]
+        return kept("Old snapshots would expire too. Their files are not counted.")
     try:
         with open_context(options) as named, hold(named.state_file, named.state) as lease:
             plan = _plan_expiry(named, lease.found)
             if plan:
                 apply(plan, lease, no_progress)
     except StorageError as error:
-        return [Notice(code="snapshots_kept", text=f"Old snapshots did not expire. {error.cause}")]
-    return []
+        return kept(f"Old snapshots did not expire. {error.cause}")
+    return plan is not None, []
 
 
 def _plan_expiry(context: Context, state: State) -> Plan | None:

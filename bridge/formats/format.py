@@ -50,6 +50,7 @@ class Garbage(Struct, frozen=True, kw_only=True):
     """Lists the files in the slots of a table that is no longer atomic."""
     waiting: dict[str, float]
     """Says since when each copy has been unused, for the unused copies that must stay for now."""
+    has_expired_snapshots: bool = False
 
 
 class FileCounts(Struct, frozen=True, kw_only=True):

@@ -37,7 +37,7 @@ def test_max_snapshots_is_remembered_and_needs_no_full_run(events, cli):
     assert publish(events.add("Rome"), max_snapshots=2).mode == "incremental"
     publish(events.add("Bern"))
     assert iceberg.tags(events) == ["v1", "v2"]
-    assert cli("gc", events.uri, "--max-snapshots", "1").status == 0
+    assert cli("gc", events.uri, "--max-snapshots", "1", "--json").json()[0]["outcome"] == "updated"
     assert (iceberg.tags(events), iceberg.ids(events)) == (["v2"], events.ids())
 
 
