@@ -1,4 +1,4 @@
-"""Sync one publication from start to finish. Data flows one way: log, update, files, plan, apply, record.
+"""Sync one publication from start to finish. Data flows one way: log, data files, format, catalog.
 
 `make_plan` only reads, so a refusal or a broken log changes nothing. `apply` writes under the lease, and the state
 moves last, so a run that is killed anywhere is finished by the next one.
