@@ -45,10 +45,10 @@ def commits(work, log, commit=Log.append):
 
 def manifests_beside_the_release(folder, minio):
     shapes = {
-        "1,000 partitions": ({"date": 1000}, 15),
-        "no partitions": ({}, 15),
-        "three partition columns": (dict.fromkeys("abc", 10), 15),
-        "100,000 partitions": ({"date": 100_000}, 5),
+        "1,000 partitions": ({"date": 1000}, 9),
+        "no partitions": ({}, 9),
+        "three partition columns": (dict.fromkeys("abc", 10), 9),
+        "100,000 partitions": ({"date": 100_000}, 3),
     }
     for title, (levels, rounds) in shapes.items():
         log = Log(folder / title.replace(" ", "_").replace(",", ""), levels).checkpointed(1_000_000)
