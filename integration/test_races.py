@@ -19,6 +19,7 @@ from bridge.storage.location import locate
 from bridge.storage.registry import open_store
 from harness import iceberg
 from harness.processes import CLI, running, wait_until
+from harness.properties import tries
 from harness.proxy import proxy
 from harness.tables import Table, manifests
 
@@ -80,7 +81,7 @@ def test_the_published_version_never_goes_back(raced, tmp_path):
             return stack.enter_context(running([sys.executable, "-c", FOREVER, raced.uri, mode], tmp_path / "log"))
 
         syncers = [start(mode) for mode in ("full", "incremental", "incremental")]
-        for commit in range(60):
+        for commit in range(tries(60)):
             raced.add("Oslo", f"city {commit}")
             if commit % 10 == 9:
                 wait_until(lambda commit=commit: seen and seen[-1][1] > commit - 5)
@@ -88,7 +89,7 @@ def test_the_published_version_never_goes_back(raced, tmp_path):
                 assert victim.poll() is None, (tmp_path / "log").read_text()
                 victim.kill()
                 syncers.append(start("incremental"))
-        wait_until(lambda: seen[-1][1] == 60)
+        wait_until(lambda: seen[-1][1] == tries(60))
         assert raced.listed() == raced.expected()
     files, versions, endings = zip(*seen, strict=True)
     assert (list(files), list(versions), set(endings)) == (sorted(files), sorted(versions), {b".parquet\n"})
@@ -116,7 +117,7 @@ def test_the_iceberg_hint_never_goes_back_and_always_names_whole_metadata(raced,
             return stack.enter_context(running([sys.executable, "-c", FOREVER, raced.uri, mode], tmp_path / "log"))
 
         syncers = [start(mode) for mode in ("full", "incremental", "incremental")]
-        for commit in range(24):
+        for commit in range(tries(24)):
             raced.add("Oslo")
             observe()
             if commit % 6 == 5:
@@ -125,7 +126,7 @@ def test_the_iceberg_hint_never_goes_back_and_always_names_whole_metadata(raced,
                 assert victim.poll() is None, (tmp_path / "log").read_text()
                 victim.kill()
                 syncers.append(start("incremental"))
-        wait_until(lambda: observe() == 25)
+        wait_until(lambda: observe() == tries(24) + 1)
     assert (seen, len(set(seen)) > 3, complaints(tmp_path / "log")) == (sorted(seen), True, [])
 
 

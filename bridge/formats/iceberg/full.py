@@ -151,7 +151,7 @@ def _fault(
 
 
 def _upkeep_steps(publication: Publication, revision: Revision, previous: Metadata, number: int) -> list[Step]:
-    """Plan to publish the same snapshot again, if older ones are due to expire, it is now pinned, or a property is new."""
+    """Plan to publish the same snapshot again, if older ones expire, it is now pinned, or a property is new."""
     old = previous.document
     snapshots = retained(
         revision.snapshots, publication.options.retention, revision.snapshot_limit, sync_time(previous)
