@@ -37,9 +37,10 @@ def full_runs(work, uri, rounds, flags=(), variables=None):
     return compared(work, ours, released)
 
 
-def commits(work, log, commit=Log.append):
-    """Time one commit in turn. The table is published already, so each builds on the other's state."""
-    contenders = [lambda command=command: once([*command, commit(log).uri]) for command in (OURS, release(LAST))]
+def commits(work, log, commit=Log.append, commands=None):
+    """Time one commit in turn. The table is published already, and by default each builds on the other's state."""
+    commands = commands or (OURS, release(LAST))
+    contenders = [lambda command=command: once([*command, commit(log).uri]) for command in commands]
     return compared(work, *in_turn(31, *contenders))
 
 
@@ -73,8 +74,11 @@ def minio_beside_the_release(folder, minio):
 
 def iceberg_beside_the_release(folder, minio):
     log = Log(folder / "large", {"date": 1000}).checkpointed(1_000_000)
-    yield full_runs("Iceberg, full run, 1,000,000 files", log.uri, 5, ICEBERG)
-    checks = [lambda command=command: once([*command, "--full", log.uri]) for command in (OURS, release(LAST))]
-    yield compared("Iceberg, a full run that finds nothing to change", *in_turn(5, *checks))
-    yield commits("Iceberg, an append", log)
-    yield commits("Iceberg, a delete", log, lambda log: log.commit(remove(log.old_paths.pop())))
+    yield full_runs("Iceberg, full run, 1,000,000 files", log.uri, 3, ICEBERG)
+    # Each gets an output of its own, since we check anew whatever the last release has published.
+    commands = [[*OURS, *ICEBERG, "--output", folder / "ours"], [*release(LAST), *ICEBERG, "--output", folder / "last"]]
+    checks = [lambda command=command: once([*command, "--full", log.uri]) for command in commands]
+    in_turn(1, *checks)
+    yield compared("Iceberg, a full run that finds nothing to change", *in_turn(3, *checks))
+    yield commits("Iceberg, an append", log, commands=commands)
+    yield commits("Iceberg, a delete", log, lambda log: log.commit(remove(log.old_paths.pop())), commands)
