@@ -70,24 +70,30 @@ def all_sized(values: ArrowArray) -> ArrowArray:
     return joined(longs(pc.binary_length(values)), values)
 
 
-def optional_maps(pairs: Mapping[int, ArrowArray]) -> ArrowArray | bytes:
-    """Encode for each row an optional map from field ids to the encoded values that are not null."""
+def optional_maps(pairs: Mapping[int, ArrowArray]) -> list[ArrowArray | bytes]:
+    """Return the pieces of each row's optional map, from field ids to the encoded values that are not null."""
     pairs = {key: values for key, values in pairs.items() if values.null_count < len(values)}
     if not pairs:
-        return optional(array([]))
+        return [optional(array([]))]
     if not any(values.null_count for values in pairs.values()):
         items = [piece for key, values in pairs.items() for piece in (long(key), values)]
-        return joined(PRESENT + long(len(pairs)), *items, NULL)
+        return [PRESENT + long(len(pairs)), *items, NULL]
     counts = pa.scalar(0, pa.int32())
     for values in pairs.values():
         counts = pc.add(counts, values.is_valid().cast(pa.int32()))
     items = [joined(long(key), values).fill_null(b"") for key, values in pairs.items()]
-    return joined(PRESENT, pc.if_else(pc.equal(counts, 0), b"", longs(counts)), *items, NULL)
+    return [PRESENT, pc.if_else(pc.equal(counts, 0), b"", longs(counts)), *items, NULL]
 
 
 def joined(*pieces: ArrowArray | bytes) -> ArrowArray:
     """Join the pieces row by row. A row is null if any of its pieces is."""
-    return pc.binary_join_element_wise(*pieces, b"")
+    fewer: list[ArrowArray | bytes] = []  # Each piece costs as much as any other, however short it is.
+    for piece in pieces:
+        if fewer and isinstance(piece, bytes) and isinstance(fewer[-1], bytes):
+            fewer[-1] += piece
+        else:
+            fewer.append(piece)
+    return pc.binary_join_element_wise(*fewer, b"")
 
 
 def end_to_end(values: ArrowArray) -> memoryview:

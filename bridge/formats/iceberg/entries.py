@@ -134,11 +134,11 @@ class EntryEncoder:
             row_counts,
             avro.longs(sizes),
             avro.NULL,
-            avro.optional_maps(values),
-            avro.optional_maps(nulls),
+            *avro.optional_maps(values),
+            *avro.optional_maps(nulls),
             avro.NULL,
-            avro.optional_maps(lower),
-            avro.optional_maps(upper),
+            *avro.optional_maps(lower),
+            *avro.optional_maps(upper),
         )
         pieces = [pa.nulls(len(batch), pa.binary()), urls.cast(pa.large_binary()), tails.cast(pa.large_binary())]
         return pa.StructArray.from_arrays([*pieces, rows, sizes], type=RECORD)

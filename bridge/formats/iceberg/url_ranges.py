@@ -65,15 +65,18 @@ class _UrlRange:
     def _find_in_pairs(self, wanted: ManifestEntries, urls: ArrowArray) -> None:
         found = _read([block for _, block in self.held])
         numbers = pa.concat_arrays([pa.repeat(pa.scalar(n, pa.int32()), block.rows) for n, block in self.held])
-        within = self._rows_within(urls_of(found).combine_chunks())
-        found_urls, numbers = urls_of(found).take(within).combine_chunks(), numbers.take(within)
-        rows = self._order.take(pc.index_in(found_urls, urls))
+        found_urls = urls_of(found).combine_chunks()
+        within = self._rows_within(found_urls)
+        places, numbers = pc.index_in(found_urls.take(within), urls), numbers.take(within)
+        rows = self._order.take(places)
         is_right = rows.is_valid()
         for record, piece in (("data", "tail"), ("deletes", "url"), ("deletes", "tail")):
+            if wanted[record].null_count == len(wanted) and found[record].null_count == len(found):
+                continue
             should_be = pc.struct_field(wanted[record], piece).take(rows)
             there = pc.struct_field(found[record], piece).take(within)
             is_right = pc.and_(is_right, pc.equal(should_be.fill_null(b""), there.fill_null(b"")))
-        self._holders = numbers.take(pc.index_in(urls, found_urls))
+        self._holders = numbers.take(pc.index_in(pa.arange(0, len(urls)).cast(pa.int32()), places))
         self.wrong = set(numbers.filter(pc.invert(is_right)).unique().to_pylist())
         self.has_same_files = not (rows.null_count or self._holders.null_count)
 
@@ -102,7 +105,8 @@ class _SharedEntries:
 
 class UrlRanges:
     def __init__(self, wanted: Sequence[Block], pairs: Sequence[Sequence[Block]]) -> None:
-        cuts = _cuts([*wanted, *(block for blocks in pairs for block in blocks)])
+        held = [block for blocks in pairs for block in blocks]
+        cuts = _cuts(max(wanted, held, key=lambda blocks: sum(block.size for block in blocks)))
         self._ranges = [_UrlRange(start, end) for start, end in pairwise([None, *cuts, None])]
 
         def ranges_of(block: Block) -> list[_UrlRange]:
