@@ -1,5 +1,6 @@
 """From a command line to an exit status."""
 
+import gc
 import io
 import logging
 import os
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 def run() -> NoReturn:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own pool holds on to what we free.
+    gc.set_threshold(100_000)  # A run makes many objects and few cycles, so the collector should look seldom.
     cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", line_buffering=True)
     status = main(sys.argv[1:])
     sys.stderr.flush()
