@@ -52,7 +52,7 @@ class StatisticsColumns:
     def _parse(self, texts: ArrowArray) -> ArrowArray:
         lines = pc.binary_join_element_wise('{"s":', texts.fill_null("{}"), "}\n", "")
         buffer = lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
-        schema = pa.schema({"s": _struct(_nested(self._shape))})
+        schema = pa.schema({"s": _struct(nested_by_path(self._shape))})
         table = pyarrow.json.read_json(
             pa.BufferReader(buffer),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(buffer) + 1),
@@ -70,7 +70,7 @@ class StatisticsColumns:
             values["nullCount", *path] = statistics.nulls(path)
             values["minValues", *path] = _as_type(statistics.minimum(path), kind)
             values["maxValues", *path] = _as_type(statistics.maximum(path), kind)
-        return json.dumps(_nested({path: value for path, value in values.items() if value is not None}))
+        return json.dumps(nested_by_path({path: value for path, value in values.items() if value is not None}))
 
 
 def _as_type(value: Any, kind: Any) -> Any:
@@ -90,7 +90,8 @@ def _counts(numbers: ArrowArray) -> ArrowArray:
     return pc.if_else(pc.less(numbers, 0), None, numbers)
 
 
-def _nested(values: Mapping[FieldPath, Any]) -> dict[str, Any]:
+def nested_by_path(values: Mapping[FieldPath, Any]) -> dict[str, Any]:
+    """Return the values in nested objects, as the log holds the statistics of a struct's fields."""
     tree: dict[str, Any] = {}
     for path, value in values.items():
         branch = tree

@@ -14,7 +14,8 @@ from bridge.datafiles.parquet.statistics import ColumnStatistics, column_statist
 from bridge.datafiles.readers import ReadSchema
 from bridge.delta.actions import DataFile
 from bridge.delta.epoch import EPOCH
-from bridge.delta.schema import Field, decimal_size
+from bridge.delta.schema import Field, FieldPath, decimal_size
+from bridge.delta.statistics_columns import nested_by_path
 from bridge.formats.iceberg.bounds import type_in_log
 from bridge.formats.iceberg.metrics import MetricsColumn, metrics_of, parse_statistics
 
@@ -128,19 +129,14 @@ class StatisticsCheck:
 
     def _as_logged(self, opened: _OpenedFile) -> str:
         """Return a footer's statistics as the JSON that a sound writer would have logged."""
-        logged: dict[str, Any] = {"numRecords": opened.rows}
+        logged: dict[FieldPath, Any] = {("numRecords",): opened.rows}
         for column in self.columns:
             found = opened.columns.get(column.id, ColumnStatistics())
-            values: dict[str, Any] = {"nullCount": found.nulls}
+            logged["nullCount", *column.path] = found.nulls
             if found.minimum is not None and not found.is_partial and type_in_log(column.type):
-                values["minValues"] = _as_json(column.type, found.minimum)
-                values["maxValues"] = _as_json(column.type, found.maximum)
-            for kind, value in values.items():
-                branch = logged.setdefault(kind, {})
-                for name in column.path[:-1]:
-                    branch = branch.setdefault(name, {})
-                branch[column.path[-1]] = value
-        return json.dumps(logged, separators=(",", ":"))
+                logged["minValues", *column.path] = _as_json(column.type, found.minimum)
+                logged["maxValues", *column.path] = _as_json(column.type, found.maximum)
+        return json.dumps(nested_by_path(logged), separators=(",", ":"))
 
 
 def _family(kind: str) -> str:
