@@ -1,5 +1,6 @@
 """Parse options' values from the forms in which people type them. A `TypeError` names the type that was expected."""
 
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ from bridge.storage.location import Location, locate, split_url
 ENGINE_NAMES = ("athena", "duckdb", "presto", "redshift", "snowflake", "spark", "trino")
 FORMAT_NAMES = ("symlink", "iceberg")
 _STATISTICS_SOURCES = ("log", "footers", "none")
+_MOST_DIGITS = 40
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _UNITS = r"ms|s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?"
 
@@ -145,9 +147,13 @@ def account_id(value: object) -> str:
 
 def duration(value: object) -> float:
     """Return seconds, given a number of seconds, a timedelta, or text such as `90s`, `12h` or `7 days`."""
-    typed = str(value.total_seconds() if isinstance(value, timedelta) else value)
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float) and 0 <= value < math.inf:  # As text, it could be 9.2e+18.
+        return value
+    typed = str(value)
     match = re.fullmatch(rf"(\d*\.?\d+)\s*({_UNITS})?", typed.strip().lower())
-    if not match:
+    if not match or len(match[1]) > _MOST_DIGITS:
         raise UsageError(f"{typed!r} is not a duration.", "Write it like 30s, 15m, 12h or 7d.")
     unit = match[2] or "s"
     return float(match[1]) * _SECONDS[unit if unit == "ms" else unit[0]]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import pytest
 
@@ -133,3 +134,11 @@ def test_newer_state_is_refused_and_kept(events):
     with pytest.raises(bridge.Refused, match="newer Delta Bridge"):
         bridge.regenerate(events.uri, full=True)
     assert state.read_text() == newer
+
+
+@pytest.mark.parametrize("retain", [sys.maxsize, 0.00001, "99999999999999999999w"])
+@pytest.mark.parametrize("format", ["symlink", "iceberg"])
+def test_any_retain_that_is_accepted_is_read_back_from_the_state(events, format, retain):
+    bridge.regenerate(events.uri, format=format, retain=retain)
+    assert bridge.regenerate(events.add("Rome").uri).mode == "incremental"
+    assert bridge.gc(events.uri).warnings == ()
