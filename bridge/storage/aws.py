@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -109,6 +110,7 @@ def aws_errors(kind: type[BridgeError], doing: str, *, code: str | None = None) 
     except (exceptions.BotoCoreError, exceptions.ClientError) as error:
         # Some replies go on to quote the signed request, session token included.
         cause = str(error).splitlines()[0]
-        raise kind(
-            f"Cannot {doing}: {cause}", "Check the credentials, their policy and the region.", code=code
-        ) from None
+        remedy = "Check the credentials, their policy and the region."
+        if re.search("Throttl|TooManyRequests|SlowDown|RequestLimitExceeded", cause):
+            remedy = "AWS is limiting the account's rate of requests. Run again later, or ask AWS for a higher quota."
+        raise kind(f"Cannot {doing}: {cause}", remedy, code=code) from None

@@ -300,3 +300,11 @@ def test_a_partition_index_that_rejects_a_null_is_named_as_the_cause(events, reg
 @pytest.mark.parametrize(("options", "warns"), [({}, True), ({"engine": "athena"}, False)])
 def test_a_view_for_no_named_engine_says_which_catalog_it_names(events, register, options, warns):
     assert ("--engine athena" in "".join(register(events, atomic=True, **options).warnings)) == warns
+
+
+def test_throttling_that_lasts_is_not_blamed_on_the_credentials(events, register, wire, monkeypatch):
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    wire.intercept = lambda request, forward: glue_error("ThrottlingException")
+    with pytest.raises(bridge.CatalogError) as raised:
+        register(events)
+    assert "rate of requests" in raised.value.remedy
