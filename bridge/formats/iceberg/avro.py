@@ -127,10 +127,12 @@ class Decoder:
             zigzag |= (byte & 0x7F) << shift
             shift += 7
             if byte < 0x80:
-                return zigzag >> 1
+                return (zigzag >> 1) ^ -(zigzag & 1)
 
     def sized(self) -> bytes:
-        length = self.long()
+        return self.fixed(self.long())
+
+    def fixed(self, length: int) -> bytes:
         self.position += length
         return self._data[self.position - length : self.position]
 

@@ -12,6 +12,7 @@ from bridge.delta.update import Snapshot
 from bridge.formats.iceberg.arrangement import MOST_FILES, MOST_OVERLAP, drafts_of_files, overlap
 from bridge.formats.iceberg.blocks import Block, set_aside
 from bridge.formats.iceberg.derived_files import DerivedFiles
+from bridge.formats.iceberg.entries import ranges_of
 from bridge.formats.iceberg.manifest_list import read_manifest_list
 from bridge.formats.iceberg.manifests import DamagedMetadata, ManifestPair, read_entries
 from bridge.formats.iceberg.revision import Revision
@@ -36,6 +37,8 @@ class Comparison:
         self.held: list[ManifestPair] = []
         self.damage: str | None = None
         self._sizes_of_delete_files: dict[str, int] = {}
+        self._with_wide_ranges: set[str] = set()
+        """Names the manifests whose ranges an earlier release did not narrow when it took files out."""
         held_blocks = []
         if revision.previous and revision.can_keep_manifests:
             store = table.publication.output
@@ -54,7 +57,11 @@ class Comparison:
         self._ranges = UrlRanges(blocks, held_blocks)
         self.same_files = self._ranges.pairs_have_same_files
 
-        right = [number for number in range(len(self.held)) if number not in self._ranges.wrong_pairs]
+        right = [
+            number
+            for number, pair in enumerate(self.held)
+            if number not in self._ranges.wrong_pairs and pair.data.name not in self._with_wide_ranges
+        ]
         lacks_ranges = any(pair.ranges is None for pair in self.held)
         if lacks_ranges or overlap([self.held[number] for number in right]) > MOST_OVERLAP:
             right = []
@@ -92,6 +99,8 @@ class Comparison:
 
     def _read_pair(self, pair: ManifestPair) -> list[Block]:
         entries = read_entries(self._table.publication.output, pair)
+        if pair.data.existing_files and pair.ranges != ranges_of(entries, self._table.partitions):
+            self._with_wide_ranges.add(pair.data.name)
         for record in entries["deletes"].drop_null().to_pylist():
             self._sizes_of_delete_files[record["url"].decode()] = record["size"]
         return set_aside(entries, self._spool, MOST_FILES // 2)

@@ -16,7 +16,7 @@ from bridge.delta.file_batch import ArrowArray, FileBatch
 from bridge.formats.iceberg import avro
 from bridge.formats.iceberg.bounds import decode_bound, encode_bounds
 from bridge.formats.iceberg.metrics import MetricsColumn, metrics_of, parse_statistics
-from bridge.formats.iceberg.partitions import Partitions
+from bridge.formats.iceberg.partitions import Partitions, Ranges
 
 ManifestEntries = Any
 """This is an Arrow table with the schema `ENTRIES`."""
@@ -177,6 +177,22 @@ def decode_metrics(record: Mapping[str, Any], columns: Sequence[MetricsColumn]) 
         if column.id in lower:
             metrics[column.id][1:] = [decode_bound(column.type, bounds[column.id]) for bounds in (lower, upper)]
     return metrics
+
+
+def ranges_of(entries: ManifestEntries, partitions: Partitions) -> Ranges:
+    """Return the ranges of the entries' partitions, whether the entries are new or were read from a manifest."""
+    if not partitions.columns:
+        return []
+    numbers = entries["partition"]
+    found = {partitions.values[number] for number in numbers.drop_null().unique().to_pylist()}
+    if numbers.null_count:
+        last_start = None
+        for tail in pc.struct_field(entries["data"], "tail").filter(numbers.is_null()).to_pylist():
+            if last_start is None or not tail.startswith(last_start):  # Neighbours mostly share a partition.
+                decoder = avro.Decoder(tail, len(_PARQUET))
+                found.add(partitions.decode(decoder))
+                last_start = tail[: decoder.position]
+    return partitions.ranges(found)
 
 
 def urls_of(entries: ManifestEntries) -> ArrowArray:

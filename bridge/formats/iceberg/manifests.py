@@ -17,7 +17,7 @@ from msgspec import Struct
 from bridge.delta.file_batch import ArrowArray
 from bridge.errors import Refused
 from bridge.formats.iceberg import avro
-from bridge.formats.iceberg.entries import ENTRIES, RECORD, ManifestEntries, entry_schema
+from bridge.formats.iceberg.entries import ENTRIES, RECORD, ManifestEntries, entry_schema, ranges_of
 from bridge.formats.iceberg.layout import METADATA, manifest_name
 from bridge.formats.iceberg.partitions import Partitions, Ranges
 from bridge.storage.store import ABSENT, Store
@@ -113,7 +113,6 @@ class ManifestWriter:
         delete_manifest = None
         if deletes.null_count < len(deletes):
             delete_manifest = self._write(number, deletes.drop_null(), positions.filter(deletes.is_valid()), True)
-        partitions = entries["partition"].drop_null().unique().to_pylist()
         return ManifestPair(
             data=self._write(number, data, positions, False),
             deletes=delete_manifest,
@@ -122,7 +121,7 @@ class ManifestWriter:
             snapshot_id=self._snapshot_id,
             sequence=self._sequence,
             min_sequence=min((source.min_sequence for source in draft.sources), default=self._sequence),
-            ranges=self._partitions.ranges(partitions, [source.ranges or [] for source in draft.sources]),
+            ranges=ranges_of(entries, self._partitions),
         )
 
     def _write(self, number: int, records: ArrowArray, positions: ArrowArray, of_deletes: bool) -> ManifestFile:

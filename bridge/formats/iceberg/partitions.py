@@ -4,7 +4,7 @@ import math
 import re
 import struct
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -16,7 +16,7 @@ from bridge.engines.partitions import PartitionFolders
 from bridge.engines.profiles import Engine
 from bridge.errors import Notice, Refused
 from bridge.formats.iceberg import avro
-from bridge.formats.iceberg.values import Value, as_avro, avro_type, parse_value
+from bridge.formats.iceberg.values import Value, as_avro, avro_type, from_avro, parse_value
 
 Partition = tuple[Value | None, ...]
 Ranges = list[list[Any]]
@@ -79,17 +79,19 @@ class Partitions:
                 self.names.append("/".join(f"{c.field.name}={t}" for c, t in zip(self.columns, texts, strict=True)))
             return self._numbers[texts]
 
-    def ranges(self, numbers: Iterable[int], others: Sequence[Ranges]) -> Ranges:
-        """Return ranges that cover these partitions and the other ranges."""
-        partitions = [self.values[number] for number in numbers]
+    def decode(self, decoder: avro.Decoder) -> Partition:
+        """Read a partition from a manifest's entry."""
+        return tuple(from_avro(column.type, decoder) if decoder.long() else None for column in self.columns)
+
+    def ranges(self, partitions: Collection[Partition]) -> Ranges:
+        """Return the narrowest ranges that cover these partitions. A wider one could hold a value that was erased."""
         ranges: Ranges = []
         for position, column in enumerate(self.columns):
             if column.is_float:  # Readers differ on NaN and on the two zeros, so this range rules nothing out.
                 ranges.append([True, -math.inf, math.inf])
                 continue
             values: list[Any] = [partition[position] for partition in partitions]
-            has_null = None in values or any(other[position][0] for other in others)
-            values += [bound for other in others for bound in other[position][1:]]
+            has_null = None in values
             values = [value for value in values if value is not None]
             ranges.append([has_null, min(values, default=None), max(values, default=None)])
         return ranges

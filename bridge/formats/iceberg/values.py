@@ -42,6 +42,18 @@ def as_avro(kind: str, value: Value) -> bytes:
     return avro.long(int(value))
 
 
+def from_avro(kind: str, decoder: avro.Decoder) -> Value:
+    """Read a value that `as_avro` wrote."""
+    if kind in ("string", "binary"):
+        return decoder.sized().decode()
+    if kind in ("boolean", "float", "double"):
+        value: Value = struct.unpack(_PACKED[kind], decoder.fixed(struct.calcsize(_PACKED[kind])))[0]
+        return value
+    if kind.startswith("decimal("):
+        return int.from_bytes(decoder.fixed(_decimal_bytes(kind)), signed=True)
+    return decoder.long()
+
+
 def avro_type(kind: str, name: str) -> Any:
     """Return the Avro type for an Iceberg type. `name` is used if the Avro type needs a name."""
     if kind.startswith("decimal("):

@@ -170,3 +170,24 @@ def test_a_remove_with_another_deletion_vector_takes_nothing(events):
     before = iceberg.ids(events)
     publish(events.commit(remove(events.adds()[-1]["path"])))
     assert iceberg.ids(events) == before
+
+
+@pytest.mark.parametrize(
+    ("values", "encode"),
+    [
+        (["aa", "bø", "c"], str.encode),
+        ([-300, 7, 2**40], lambda value: struct.pack("<q", value)),
+        ([dt.date(1969, 1, day) for day in (1, 2, 3)], lambda day: struct.pack("<i", (day - dt.date(1970, 1, 1)).days)),
+        ([Decimal("0.01"), Decimal("0.25"), Decimal("1.25")], lambda value: bytes([int(100 * value)])),
+    ],
+)
+def test_the_range_of_a_manifest_narrows_when_partitions_are_deleted(table, values, encode):
+    data = {"id": [0, 1, 2, 3], "flag": [True] * 4, "ratio": [0.5] * 4, "p": [*values, None]}
+    publish(table.write(data, partition_by=["flag", "ratio", "p"]))
+    table.delta.delete("id = 0 OR id = 3")
+    assert publish(table).mode == "incremental"
+    (manifest,) = iceberg.manifests_of(table)
+    summary = manifest["partitions"][2]
+    assert (summary["lower_bound"], summary["upper_bound"]) == (encode(values[1]), encode(values[2]))
+    assert not summary["contains_null"]
+    assert publish(table, full=True).outcome == "unchanged"
