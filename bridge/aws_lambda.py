@@ -8,8 +8,8 @@ from typing import Any
 
 from bridge.commands.result import Attempt, try_each
 from bridge.commands.sync import sync
-from bridge.config.options import Options, Target
-from bridge.config.outputs import group_by_target
+from bridge.config.options import Target
+from bridge.config.outputs import Output
 from bridge.config.toml import read_config
 from bridge.errors import BridgeError
 from bridge.threads import each
@@ -26,28 +26,31 @@ def handler(event: Any, context: object = None) -> dict[str, list[dict[str, str]
     config = read_config(os.getenv("BRIDGE_CONFIG", "bridge.toml"), {})
     records = event if isinstance(event, list) else event.get("Records", ())
     if not records and isinstance(event, Mapping) and event.get("detail-type") == "Scheduled Event":
-        if not all(each(partial(_sync_output, full=True), group_by_target(config).values(), 4)):
+        lake = config.search()
+        for place, failure in lake.failures:
+            _log(Attempt.failure(place, failure))
+        if not all(each(partial(_sync_output, full=True), lake.outputs(), 4)) or lake.failures:
             raise BridgeError("Some tables were not synced. The lines above say why.")
         return {"batchItemFailures": []}
     queued = {r["messageId"]: r["body"] for r in records if r.get("eventSource") == "aws:sqs"}
-    outputs_of: dict[str, dict[Target, list[Options]]] = {}
+    outputs_of: dict[str, dict[Target, Output]] = {}
     for message, body in (queued or {"": event}).items():
         try:
             outputs_of[message] = outputs_in(body, config)
         except BridgeError as error:
             _log(Attempt.failure(f"message {message}", error))
-    distinct = {output: table_configs for outputs in outputs_of.values() for output, table_configs in outputs.items()}
+    distinct = {target: output for outputs in outputs_of.values() for target, output in outputs.items()}
     succeeded = dict(zip(distinct, each(_sync_output, distinct.values(), 4), strict=True))
-    done = {message for message, outputs in outputs_of.items() if all(succeeded[output] for output in outputs)}
+    done = {message for message, outputs in outputs_of.items() if all(succeeded[target] for target in outputs)}
     if not queued and not done:
         raise BridgeError("The event was not handled. The lines above say why.")
     return {"batchItemFailures": [{"itemIdentifier": message} for message in queued if message not in done]}
 
 
-def _sync_output(table_configs: list[Options], *, full: bool = False) -> bool:
+def _sync_output(output: Output, *, full: bool = False) -> bool:
     """Sync every table config of one output, and tell whether they all succeeded."""
-    synced = try_each(lambda options: _log(Attempt.of(sync(options, full=full)[0])), table_configs, _log)
-    return len(synced) == len(table_configs)
+    synced = try_each(lambda options: _log(Attempt.of(sync(options, full=full)[0])), output, _log)
+    return len(synced) == len(output.table_configs)
 
 
 def _log(attempt: Attempt) -> None:

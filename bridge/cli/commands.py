@@ -1,24 +1,24 @@
 """Run a command on each table. Each command's function prints its result, and returns its exit status."""
 
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from bridge.cli import output
 from bridge.cli.arguments import engine_addresses
 from bridge.commands.result import Attempt, try_each
 from bridge.commands.sync import sync
 from bridge.config.options import Options
-from bridge.config.outputs import combine
+from bridge.config.outputs import gather
 from bridge.errors import UsageError
 
 
-def for_each_table(tables: list[Options], arguments: Namespace) -> int:
+def for_each_table(tables: list[Options], arguments: Namespace, unselected: Sequence[Options] = ()) -> int:
     """Run the command on every table, even after a failure, and return the highest exit status."""
     if arguments.command in ("register", "unregister"):
         tables = [options.with_default_catalog() for options in tables]
-    combined = combine(tables)
+    outputs = gather(tables, unselected)
     if arguments.command != "ddl":  # Each table config's SQL is for its own engine.
-        tables = combined
+        tables = [options for output in outputs for options in output]
     statuses = [0]
 
     def report(attempt: Attempt) -> None:

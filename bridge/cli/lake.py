@@ -29,7 +29,7 @@ def run_on_lake(config: Config, arguments: Namespace) -> int:
         failures += lake.empty_prefixes
     else:  # A prefix may be empty for now, which should not fail the job that publishes the others.
         output.warn(*(error.cause for _, error in lake.empty_prefixes))
-    status = for_each_table(lake.tables, arguments)
+    status = for_each_table(lake.tables, arguments, lake.unselected)
     if arguments.command == "verify":
         from bridge.commands.orphans import take_inventory
 

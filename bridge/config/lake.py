@@ -4,12 +4,14 @@ import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
 
 from bridge.config.options import Options, parse_options
-from bridge.config.outputs import combine
+from bridge.config.outputs import Output, gather
+from bridge.config.parsers import format_name
 from bridge.errors import BridgeError, UsageError
 from bridge.storage.location import Location
 from bridge.storage.registry import open_store
@@ -32,6 +34,10 @@ class Discovery(Struct, frozen=True, kw_only=True):
 
     def __repr__(self) -> str:
         return f"Discovery({self.prefix})"  # storage_options may hold secrets
+
+    @property
+    def format(self) -> str:
+        return format_name(self.given.get("format", "")) or "symlink"
 
     def with_given(self, **given: Any) -> "Discovery":
         return Discovery(prefix=self.prefix, given={**self.given, **given}, exclude=self.exclude)
@@ -106,6 +112,33 @@ class Discovery(Struct, frozen=True, kw_only=True):
         return re.sub(r"\{(database|table)\}", lambda field: values[field[1]], template)
 
 
+def discoveries_of(
+    table: Location, discoveries: Sequence[Discovery], *, even_if_excluded: bool = False
+) -> list[tuple[Discovery, str]]:
+    """Return the sections that publish a table, each with the table's path. In each format, the longest prefix wins."""
+    matches = [
+        (discovery, path)
+        for discovery in discoveries
+        if (path := discovery.path_of(table)) is not None and (even_if_excluded or not discovery.excludes(path))
+    ]
+    winners: dict[str, tuple[Discovery, str]] = {}
+    for discovery, path in sorted(matches, key=lambda match: len(match[1])):
+        winner, _ = winners.setdefault(discovery.format, (discovery, path))
+        is_tie = winner is not discovery and winner.prefix == discovery.prefix and winner.given != discovery.given
+        if is_tie and not even_if_excluded:
+            raise UsageError(
+                f"Two [[discover]] entries for {discovery.prefix} would publish {table} as {discovery.format}.",
+                "Exclude the table from one of them, or give one another format.",
+                code="collision",
+            )
+    return list(winners.values())
+
+
+def parent_among(winners: Sequence[tuple[Discovery, str]], format: str) -> tuple[Discovery, str]:
+    """Return the section that a listed table inherits from and stands in for: that of its format, or else the first."""
+    return next((winner for winner in winners if winner[0].format == (format or "symlink")), winners[0])
+
+
 def _may_hold_tables(name: str) -> bool:
     return not name.startswith(("_", ".")) and "=" not in name
 
@@ -114,11 +147,16 @@ class Lake(Struct, frozen=True, kw_only=True):
     """A lake holds the tables that one search of a config found."""
 
     tables: list[Options]
-    """The listed tables come first, then the discovered ones. They may collide: see `outputs.py`."""
+    """These are the table configs as they were written: the listed ones, and then the discovered ones."""
+    unselected: Sequence[Options] = ()
     found: Mapping[Location, int]
     """This counts the tables under each prefix that could be listed."""
     failures: Sequence[tuple[Location, BridgeError]]
     """These prefixes could not be listed, and these tables could not be named."""
+
+    def outputs(self) -> list[Output]:
+        """Return the outputs that the tables make up. Raise if two tables collide."""
+        return gather(self.tables, self.unselected)
 
     @property
     def empty_prefixes(self) -> list[tuple[Location, BridgeError]]:
@@ -139,18 +177,19 @@ class Config:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     is_selection: bool = False
     """The config holds just some tables that were asked for, so nothing is an orphan for being absent."""
+    unselected: tuple[Options, ...] = ()
+    """A selection leaves out these other table configs of its tables. They still have a say in the shared files."""
 
     def __iter__(self) -> Iterator[Options]:
         lake = self.search()
         if lake.failures:
             _, error = lake.failures[0]
             raise error
-        return iter(combine(lake.tables))
+        return (options for output in lake.outputs() for options in output)
 
     def search(self) -> Lake:
-        listed = {options.table for options in self.tables}
-        tables: dict[Location, Options] = {}
-        found = {}
+        locations: set[Location] = set()
+        found: dict[Location, int] = {}
         failures = []
         for discovery in self.discoveries:
             try:
@@ -158,27 +197,24 @@ class Config:
             except BridgeError as error:
                 failures.append((discovery.prefix, error))
                 continue
-            found[discovery.prefix] = len(paths)
-            for path in paths:
-                table = discovery.prefix.child(path) if path else discovery.prefix
-                try:
-                    if table not in listed and table not in tables:
-                        tables[table] = discovery.options_for(path)
-                except UsageError as error:
-                    failures.append((table, error))
-        discovered = [tables[table] for table in sorted(tables, key=str)]
-        return Lake(tables=[*self.tables, *discovered], found=found, failures=failures)
+            found[discovery.prefix] = max(len(paths), found.get(discovery.prefix, 0))
+            locations.update(discovery.prefix.child(path) if path else discovery.prefix for path in paths)
+        tables = list(self.tables)
+        for table in sorted(locations, key=str):
+            try:
+                tables += self._discovered(table, even_if_excluded=False)
+            except UsageError as error:
+                failures.append((table, error))
+        return Lake(tables=tables, unselected=self.unselected, found=found, failures=failures)
 
     def options_for(self, table: Location, *, even_if_excluded: bool = False) -> list[Options]:
         """Return the table configs that publish a location, if any. Make no request."""
-        listed = [options for options in self.tables if options.table == table]
-        if listed:
-            return listed
-        for discovery in self.discoveries:
-            path = discovery.path_of(table)
-            if path is not None and (even_if_excluded or not discovery.excludes(path)):
-                return [discovery.options_for(path)]
-        return []
+        published = [*self._listed.get(table, ()), *self._discovered(table, even_if_excluded=False)]
+        return published or (self._discovered(table, even_if_excluded=True) if even_if_excluded else [])
+
+    def outputs_for(self, table: Location) -> list[Output]:
+        """Return the outputs of the table at a location, if any. Make no request."""
+        return gather(self.options_for(table), self.unselected)
 
     def select(self, wanted: Sequence[str], *, even_if_excluded: bool = False) -> "Config":
         """Return a config of just these tables, each given by location or name. An unknown table gets the defaults."""
@@ -191,7 +227,9 @@ class Config:
             table = parse_options(typed, {}).table
             table_configs = by_name.get(typed.lower()) or self.options_for(table, even_if_excluded=even_if_excluded)
             chosen += table_configs or [self._with_defaults(table, typed)]
-        return Config(tables=tuple(chosen), is_selection=True)
+        tables = dict.fromkeys(options.table for options in chosen)
+        unselected = [options for table in tables for options in self.options_for(table) if options not in chosen]
+        return Config(tables=tuple(chosen), is_selection=True, unselected=tuple(unselected))
 
     def with_default_catalog(self) -> "Config":
         """Return the config as `register` reads it: a name with no catalog is in Glue."""
@@ -209,6 +247,19 @@ class Config:
             for one in self.discoveries
         ]
         return replace(self, discoveries=tuple(discoveries))
+
+    @cached_property
+    def _listed(self) -> Mapping[Location, Sequence[Options]]:
+        listed: dict[Location, list[Options]] = {}
+        for options in self.tables:
+            listed.setdefault(options.table, []).append(options)
+        return listed
+
+    def _discovered(self, table: Location, *, even_if_excluded: bool) -> list[Options]:
+        """Return the table configs that the sections give a table, but for those that a listed one stands in for."""
+        winners = discoveries_of(table, self.discoveries, even_if_excluded=even_if_excluded)
+        replaced = [parent_among(winners, options.format) for options in self._listed.get(table, ()) if winners]
+        return [discovery.options_for(path) for discovery, path in winners if (discovery, path) not in replaced]
 
     def _with_defaults(self, table: Location, typed: str) -> Options:
         try:

@@ -56,6 +56,8 @@ class Options(Struct, frozen=True, kw_only=True):
     given: frozenset[str] = frozenset()
     siblings: frozenset[tuple[str, str]] = frozenset()
     """These are the catalog address and name of each table config that the same command publishes from this output."""
+    default_format: str = ""
+    """A run with no `format` takes this one if its name has no format yet, whatever the output holds."""
     configured: bool = False
     """The options come from a config, whose reader expects it to show all that is in force."""
 

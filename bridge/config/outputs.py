@@ -1,12 +1,48 @@
-"""Check the table configs of one command or config together: what they may share, and what they may not."""
+"""Gather table configs into outputs: decide what the names of one output share, and what two tables may not share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from bridge.config.options import RETENTION_OPTIONS, SHAPING_FILES, Options, Target
 from bridge.errors import UsageError
+
+
+class Output(Struct, frozen=True, kw_only=True):
+    """An output is one table's files in one format, with a table config for each name that the command works on.
+
+    Only `gather` makes one. So its table configs agree on every option that shapes the files, and those options suit
+    the output's other names too, even if the command did not select them.
+    """
+
+    table_configs: tuple[Options, ...]
+
+    def __iter__(self) -> Iterator[Options]:
+        return iter(self.table_configs)
+
+    @property
+    def target(self) -> Target:
+        return self.table_configs[0].target
+
+
+def gather(selected: Sequence[Options], unselected: Sequence[Options] = ()) -> list[Output]:
+    """Return the outputs of the `selected` table configs. Raise if two of those collide."""
+    if collisions := find_collisions(selected):
+        _, error = collisions[0]
+        raise error
+    in_iceberg = {options.output for options in (*selected, *unselected) if options.format == "iceberg"}
+    groups: dict[Target, list[Options]] = {}
+    for options in selected:
+        if options.output in in_iceberg:  # Beside an Iceberg table config, one with no format is for manifests.
+            options = replace(options, default_format="symlink")
+        groups.setdefault(options.target, []).append(options)
+    outputs = []
+    for target, group in groups.items():
+        others = [one for one in unselected if one.target == target and one.table == group[0].table]
+        outputs.append(_output_of(group, others))
+    return outputs
 
 
 def find_collisions(tables: Iterable[Options]) -> list[tuple[Options, UsageError]]:
@@ -26,36 +62,14 @@ def find_collisions(tables: Iterable[Options]) -> list[tuple[Options, UsageError
     return collisions
 
 
-def combine(tables: Sequence[Options]) -> list[Options]:
-    """Give the table configs of one output the same options for its files. Raise on a collision.
-
-    Beside a table config for Iceberg, one that names no format is for symlink manifests, even before there are any.
-    """
-    if collisions := find_collisions(tables):
-        _, error = collisions[0]
-        raise error
-    in_iceberg = {options.output for options in tables if options.format == "iceberg"}
-    tables = [
-        replace(options, format=options.target[1]) if options.output in in_iceberg else options for options in tables
-    ]
-    by_target = group_by_target(tables)
-    return [_with_shared_options(options, by_target[options.target]) for options in tables]
-
-
-def group_by_target(tables: Iterable[Options]) -> dict[Target, list[Options]]:
-    groups: dict[Target, list[Options]] = {}
-    for options in tables:
-        groups.setdefault(options.target, []).append(options)
-    return groups
-
-
 def _source(options: Options) -> object:
     return options.table, options.target, options.version, options.timestamp
 
 
-def _with_shared_options(options: Options, group: Sequence[Options]) -> Options:
+def _output_of(selected: Sequence[Options], unselected: Sequence[Options]) -> Output:
+    group = [*selected, *unselected]
     if len(group) == 1:
-        return options
+        return Output(table_configs=tuple(selected))
     shared: dict[str, Any] = {}
     for key in (*SHAPING_FILES, *RETENTION_OPTIONS):
         given = {getattr(member, key) for member in group if key in member.given}
@@ -63,7 +77,7 @@ def _with_shared_options(options: Options, group: Sequence[Options]) -> Options:
             shared[key] = tuple(sorted({engine for engines in given for engine in engines}))
         elif len(given) > 1:
             raise UsageError(
-                f"Two entries publish {options.output}, and differ in {key}.",
+                f"Two entries publish {group[0].output}, and differ in {key}.",
                 "Give both the same, or give each its own output.",
                 code="collision",
             )
@@ -71,5 +85,7 @@ def _with_shared_options(options: Options, group: Sequence[Options]) -> Options:
             shared[key] = given.pop()
     if "engine" in shared and any(member.catalog_kind == "snowflake" for member in group):
         shared["engine"] = tuple(sorted({*shared["engine"], "snowflake"}))
-    siblings = frozenset((member.catalog_address, str(member.name)) for member in group if member.catalog)
-    return replace(options, given=options.given | shared.keys(), siblings=siblings, **shared)
+    named = [member.with_default_catalog() for member in selected if member.name]
+    siblings = frozenset((member.catalog_address, str(member.name)) for member in named)
+    merged = (replace(one, given=one.given | shared.keys(), siblings=siblings, **shared) for one in selected)
+    return Output(table_configs=tuple(merged))

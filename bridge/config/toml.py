@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from bridge.config.lake import TEMPLATED, Config, Discovery
+from bridge.config.lake import TEMPLATED, Config, Discovery, discoveries_of, parent_among
 from bridge.config.options import OPTIONS, Options, parse_options, parse_values
-from bridge.config.outputs import combine
+from bridge.config.outputs import gather
+from bridge.config.parsers import format_name
 from bridge.errors import UsageError, did_you_mean
 from bridge.storage.location import Location, locate
 
@@ -63,7 +64,7 @@ def _parse(document: dict[str, Any], base: str, overrides: Mapping[str, Any]) ->
             own = _values(_checked(section), base)
             tables.append(_table(locate(section["location"], base), own, flags, defaults, discoveries))
     config = Config(tables=tuple(tables), discoveries=tuple(discoveries), defaults=_merge(defaults, flags))
-    combine(config.tables)  # This raises if the tables collide.
+    gather(config.tables)  # This raises if the tables collide.
     return config
 
 
@@ -90,13 +91,13 @@ def _table(
 ) -> Options:
     """Return a listed table's config. If a discovery would find the table too, that supplies the options it lacks."""
     table = parse_options(location, {}).table
-    for discovery in discoveries:
-        path = discovery.path_of(table)
-        if path is not None and not discovery.excludes(path):
-            inherited = discovery.given_for(path, own.keys() - flags.keys() - {"storage_options"})
-            filled_in = {key: inherited[key] for key in TEMPLATED if key in flags}
-            return parse_options(table, _merge(_merge(inherited, own), {**flags, **filled_in}), configured=True)
-    return parse_options(table, _merge(_merge(defaults, own), flags), configured=True)
+    winners = discoveries_of(table, discoveries)
+    if not winners:
+        return parse_options(table, _merge(_merge(defaults, own), flags), configured=True)
+    discovery, path = parent_among(winners, format_name({**defaults, **own, **flags}.get("format", "")))
+    inherited = discovery.given_for(path, own.keys() - flags.keys() - {"storage_options"})
+    filled_in = {key: inherited[key] for key in TEMPLATED if key in flags}
+    return parse_options(table, _merge(_merge(inherited, own), {**flags, **filled_in}), configured=True)
 
 
 def _values(section: Mapping[str, Any], base: str) -> dict[str, Any]:

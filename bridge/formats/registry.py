@@ -18,7 +18,11 @@ FORMATS: dict[str, Format] = {"symlink": SymlinkFormat(), "iceberg": IcebergForm
 def open_publication(options: Options) -> tuple[Publication, StateFile, State]:
     """Open a publication and read its state. With no `format` given, the output's files decide which it is."""
     publication, state_file, state = _open_as(options, options.format or "symlink")
-    if not options.format and state.tag == ABSENT and _holds_only_iceberg(publication.output):
+    if (
+        not (options.format or options.default_format)
+        and state.tag == ABSENT
+        and _holds_only_iceberg(publication.output)
+    ):
         return _open_as(options, "iceberg")
     return publication, state_file, state
 

@@ -7,20 +7,20 @@ from urllib.parse import unquote_plus
 
 from bridge.config.lake import Config
 from bridge.config.options import Options, Target
-from bridge.config.outputs import combine, find_collisions, group_by_target
+from bridge.config.outputs import Output, find_collisions
 from bridge.delta.log import DeltaLog, parse_commit_location
 from bridge.errors import BridgeError
 from bridge.storage.location import Location
 
 
-def outputs_in(event: str | Mapping[str, Any], config: Config) -> dict[Target, list[Options]]:
-    """Return the table configs, by output, of each table with a commit in the event, whatever the commits' order."""
+def outputs_in(event: str | Mapping[str, Any], config: Config) -> dict[Target, Output]:
+    """Return the outputs of each table with a commit in the event, whatever the commits' order."""
     try:
         objects = list(_objects(event))
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
         remedy = "Give the queue a dead-letter queue to collect such ones."
         raise BridgeError("A message is no S3 event.", remedy, code="bad_event") from None
-    outputs: dict[Target, list[Options]] = {}
+    outputs: dict[Target, Output] = {}
     for bucket, keys in objects:
         for key in keys:
             commit = parse_commit_location(Location(scheme="s3", host=bucket, path=f"/{key}"))
@@ -30,7 +30,7 @@ def outputs_in(event: str | Mapping[str, Any], config: Config) -> dict[Target, l
             table, version = commit
             if len(keys) == 1 or DeltaLog.open(table, table_configs[0].storage_options).has_commit(version):
                 _check_name_is_free(table_configs[0], config)
-                outputs |= group_by_target(combine(table_configs))
+                outputs |= {output.target: output for output in config.outputs_for(table)}
     return outputs
 
 

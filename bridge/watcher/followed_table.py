@@ -16,6 +16,7 @@ from bridge.commands.result import Attempt, Result, try_each
 from bridge.commands.status.status import Copies, count_copies
 from bridge.commands.sync import sync
 from bridge.config.options import Options
+from bridge.config.outputs import Output
 from bridge.delta.log import DeltaLog
 from bridge.delta.log_segment import LogPosition
 from bridge.formats.registry import open_publication
@@ -34,8 +35,9 @@ class FollowedTable:
     Only one thread works on it at a time. It keeps nothing that grows with the table.
     """
 
-    def __init__(self, table_configs: Sequence[Options], interval: float, check_every: float) -> None:
-        self.table_configs = table_configs
+    def __init__(self, output: Output, interval: float, check_every: float) -> None:
+        self.output = output
+        self.table_configs = table_configs = tuple(output)
         self.options = table_configs[0]
         self.format = self.options.format
         self._interval = interval

@@ -95,8 +95,8 @@ class QueueReader:
             self._delete(message)
             return
         self._pending[receipt] = time.monotonic()
-        for table_configs in outputs.values():
-            self._watcher.request_sync(table_configs, on_polled)
+        for output in outputs.values():
+            self._watcher.request_sync(output, on_polled)
 
     def _delete(self, message: Any) -> None:
         try:

@@ -17,7 +17,7 @@ from bridge.commands.result import Attempt
 from bridge.commands.unregister import unregister
 from bridge.config.lake import Config, Lake
 from bridge.config.options import Options, Target
-from bridge.config.outputs import combine, find_collisions, group_by_target
+from bridge.config.outputs import Output, find_collisions, gather
 from bridge.errors import BridgeError, Failure, UsageError, as_bridge_error
 from bridge.storage.location import Location
 from bridge.watcher.followed_table import FollowedTable
@@ -89,9 +89,9 @@ class Watcher:
         """Ask for the config to be loaded again, from any thread or from a signal handler."""
         self._reloads.put(load)
 
-    def request_sync(self, table_configs: Sequence[Options], then: Callable[[bool], None]) -> None:
+    def request_sync(self, output: Output, then: Callable[[bool], None]) -> None:
         """Ask for an output to be polled now, from any thread. `then` learns whether that succeeds."""
-        self.watched.table_for(table_configs).request_sync(then)
+        self.watched.table_for(output).request_sync(then)
         self._finished.put(None)
 
     def _queue_due_tables(self, now: float) -> float:
@@ -148,7 +148,7 @@ class WatchedTables:
     def __init__(
         self,
         config: Config,
-        follow: Callable[[Sequence[Options]], FollowedTable],
+        follow: Callable[[Output], FollowedTable],
         report: Callable[[Attempt], None],
         *,
         check_every: float,
@@ -169,19 +169,18 @@ class WatchedTables:
         self._orphan_failures: list[Failure] = []
         self._follow(config.tables)
 
-    def table_for(self, table_configs: Sequence[Options]) -> FollowedTable:
+    def table_for(self, output: Output) -> FollowedTable:
         """Return an output's followed table, from any thread. Add it if an event names it before a search finds it."""
         with self._mutex:
-            target = table_configs[0].target
-            if target not in self.tables:
-                self.tables = {**self.tables, target: self._new_table(table_configs)}
-            return self.tables[target]
+            if output.target not in self.tables:
+                self.tables = {**self.tables, output.target: self._new_table(output)}
+            return self.tables[output.target]
 
     def reload(self, load: Callable[[], Config]) -> None:
         """Load a new config. If it is bad, or its tables collide, report that and change nothing."""
         try:
             config = load()
-            combine(config.search().tables)
+            config.search().outputs()
         except Exception as error:
             failure = as_bridge_error(error)
             cause = f"The config was not reloaded, and the old one stays in force. {failure.cause}"
@@ -264,9 +263,9 @@ class WatchedTables:
     def _follow(self, tables: Iterable[Options]) -> None:
         with self._mutex:
             followed = {}
-            for target, group in group_by_target(combine(list(tables))).items():
-                old = self.tables.get(target)
-                followed[target] = old if old and list(old.table_configs) == group else self._new_table(group)
+            for output in gather(list(tables), self.config.unselected):
+                old = self.tables.get(output.target)
+                followed[output.target] = old if old and old.output == output else self._new_table(output)
             before = self.tables
             self.tables = followed
         for table in set(before.values()) - set(followed.values()):

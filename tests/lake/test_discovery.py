@@ -90,3 +90,34 @@ def test_a_remembered_option_that_the_config_does_not_give_is_told(lake, run):
 
 def test_a_name_selects_its_table(lake, run, registered):
     assert (run("regenerate", "Sales.Items").status, registered()) == (0, ["sales.items"])
+
+
+@pytest.mark.parametrize("narrow_first", [False, True])
+def test_of_two_entries_that_find_a_table_the_longer_prefix_wins(lake, narrow_first):
+    narrow = '[[discover]]\nlocation = "lake/hr"\nname = "people.{table}"\nskip_column = "city"\n'
+    lake.configure(narrow)
+    if narrow_first:
+        lake.config.write_text(narrow + lake.config.read_text().removesuffix(narrow))
+    found = {str(entry.name): entry.skip_column for entry in bridge.load_config(lake.config)}
+    assert found == {"people.staff": ("city",), "sales.eu_orders": (), "sales.items": ()}
+
+
+def test_two_entries_in_two_formats_both_publish_and_a_listed_table_replaces_just_one(lake):
+    second = '[[discover]]\nlocation = "lake"\nname = "{database}.{table}_ice"\nformat = "iceberg"\n'
+    lake.configure(second + '[[tables]]\nlocation = "lake/hr/staff"\nformat = "iceberg"\nrewrite = true')
+    assert names(lake) == sorted([*ALL, *(f"{name}_ice" for name in ALL)])
+    assert [str(entry.name) for entry in bridge.load_config(lake.config) if entry.rewrite] == ["hr.staff_ice"]
+
+
+def test_two_entries_with_one_prefix_and_one_format_may_not_find_the_same_table(lake, run, registered):
+    lake.configure('[[discover]]\nlocation = "lake"\nskip_column = "city"\nexclude = "sales"')
+    result = run("regenerate")
+    assert (result.status, "Two [[discover]] entries" in result.err, registered()) == (2, True, ALL[1:])
+
+
+def test_selecting_one_name_keeps_the_engines_of_the_outputs_other_names(lake, run):
+    entry = '[[tables]]\nlocation = "lake/hr/staff"\nname = "hr.{0}"\nengine = "{0}"\n'
+    lake.configure(entry.format("trino") + entry.format("presto"))
+    run("regenerate")
+    assert [line["outcome"] for line in run("regenerate", "hr.trino", "--json").json()] == ["unchanged"]
+    assert run("ddl", "hr.trino").status == 0

@@ -12,7 +12,6 @@ from bridge.commands.status.status import WORST_FIRST, Status, describe_publishe
 from bridge.commands.sync import make_plan, why_full
 from bridge.config.lake import Lake
 from bridge.config.options import Options
-from bridge.config.outputs import combine
 from bridge.config.parsers import Name
 from bridge.errors import BridgeError, Notice, as_bridge_error
 from bridge.formats.registry import open_publication
@@ -27,7 +26,8 @@ def overview(lake: Lake, inventory: Inventory, *, full: bool) -> list[Status]:
     """Return one row for each table, each orphan, and each prefix that failed or is empty, worst first."""
     orphans = {(orphan.options.catalog_address, orphan.options.name): orphan for orphan in inventory.orphans}
     gone = {(key, orphan.options.table) for key, orphan in orphans.items()}
-    tables = [one for one in combine(lake.tables) if ((one.catalog_address, one.name), one.table) not in gone]
+    tables = [one for output in lake.outputs() for one in output]
+    tables = [one for one in tables if ((one.catalog_address, one.name), one.table) not in gone]
 
     def status_of(options: Options) -> Status:
         listed = inventory.catalog_tables.get(options.catalog_address)
