@@ -5,7 +5,8 @@ from functools import partial
 
 from bridge.catalogs.catalog import SLOTS, CatalogTable, IcebergDefinition, Ownership, TableDefinition, not_ours
 from bridge.catalogs.metastore.metastore import METADATA_LOCATION, ExistingTable, Metastore, TableSpec
-from bridge.catalogs.metastore.reconciler import Pointer, Reconciler
+from bridge.catalogs.metastore.pointer import Pointer
+from bridge.catalogs.metastore.reconciler import Reconciler
 from bridge.catalogs.metastore.specs import (
     ADOPTED,
     OUTPUT,
