@@ -32,7 +32,7 @@ else:
         return getattr(import_module(f"bridge.{_HOMES[name]}"), name)
 
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BridgeError",

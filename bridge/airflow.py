@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from bridge.commands.gc import collect_garbage
 from bridge.commands.result import Attempt, try_each
-from bridge.commands.status.overview import quick_status
-from bridge.commands.sync import sync
+from bridge.commands.status.health import status_of
+from bridge.commands.sync import Depth, sync
 from bridge.config.keywords import Keywords
 from bridge.config.options import Options, TableArgument, parse_options
 from bridge.config.toml import read_config
@@ -99,10 +99,10 @@ class DeltaBridgeOperator(BaseOperator, _OnOneTable):
         except UsageError as error:
             raise AirflowFailException(str(error)) from error
         failures: list[Attempt] = []
-        synced = try_each(partial(sync, full=self.full), table_configs, failures.append, catch=BridgeError)
+        depth = Depth.asked_for(full=self.full)
+        synced = try_each(partial(sync, depth=depth), table_configs, failures.append, catch=BridgeError)
         if self.gc:
-            for options in table_configs:
-                collect_garbage(options)
+            try_each(collect_garbage, table_configs, failures.append, catch=BridgeError)
         for result, _ in synced:
             for warning in result.warnings:
                 self.log.warning("%s", warning)
@@ -149,7 +149,7 @@ class DeltaVersionSensor(BaseSensorOperator, _OnOneTable):
     def poke(self, context: Any) -> PokeReturnValue:
         table_configs = self._table_configs()
         if self.after is None:
-            found = [quick_status(options) for options in table_configs]
+            found = [status_of(options) for options in table_configs]
             return PokeReturnValue(any(status.state != "current" for status in found), found[0].version)
         latest = DeltaLog.open(table_configs[0].table, table_configs[0].storage_options).latest(max(int(self.after), 0))
         return PokeReturnValue(latest > int(self.after), latest)

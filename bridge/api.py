@@ -12,9 +12,9 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast, overload
 
 from bridge.commands.result import Result, Verification
-from bridge.commands.sync import sync
+from bridge.commands.sync import Depth, sync
 from bridge.config.keywords import Keywords
-from bridge.config.options import Options, TableArgument, parse_options
+from bridge.config.options import Options, TableArgument, parse_options, switching_format
 from bridge.config.parsers import duration
 from bridge.errors import BridgeError, PostCommitError, UsageError
 
@@ -37,14 +37,19 @@ def regenerate(
     full: bool = False,
     files: bool = False,
     dry_run: bool = False,
+    switch_format: bool = False,
     **options: Unpack[Keywords],
 ) -> Result:
     """Bring the table's manifests or Iceberg metadata, and its catalog if one is named, up to date.
 
     `files` makes the run a full run that opens every data file's footer, and not just a sample.
+    `switch_format` moves the name to `format`, and retires the other format.
     Raise `Refused` if an engine would misread the table, and another `BridgeError` if the run fails.
     """
-    return sync_and_log(parse_options(table, options), full=full, files=files, dry_run=dry_run)
+    parsed = parse_options(table, options)
+    if switch_format:
+        (parsed,) = switching_format([parsed])
+    return sync_and_log(parsed, Depth.asked_for(full=full, files=files), dry_run=dry_run)
 
 
 def verify(
@@ -98,12 +103,12 @@ def status(
     `full` costs a full run's reads, and finds drift and what engines would fail on. It is the default for one table.
     """
     from bridge.commands.orphans import take_inventory
-    from bridge.commands.status.full import full_status
-    from bridge.commands.status.overview import overview, quick_status
+    from bridge.commands.status.health import status_of
+    from bridge.commands.status.overview import overview
     from bridge.config.lake import Config
 
     if not isinstance(table, Config):
-        return (quick_status if full is False else full_status)(parse_options(table, options))
+        return status_of(parse_options(table, options), full=full is not False, raises=full is not False)
     no_options_beside_a_config(options)
     lake = table.search()
     return overview(lake, take_inventory(table, lake, logger.warning), full=bool(full))
@@ -121,7 +126,7 @@ def gc(table: TableArgument, *, dry_run: bool = False, **options: Unpack[Keyword
     from bridge.commands.gc import Collection, collect_garbage
 
     parsed = parse_options(table, options)
-    return Collection.of(parsed, *collect_garbage(parsed, dry_run=dry_run), dry_run=dry_run)
+    return Collection.of(parsed, collect_garbage(parsed, dry_run=dry_run), dry_run=dry_run)
 
 
 def unregister(
@@ -152,8 +157,8 @@ def no_options_beside_a_config(options: Keywords) -> None:
         raise UsageError("A config has its own options.", "Pass these to load_config.")
 
 
-def sync_and_log(options: Options, *, full: bool = False, files: bool = False, dry_run: bool = False) -> Result:
-    result, _ = sync(options, full=full, files=files, dry_run=dry_run)
+def sync_and_log(options: Options, depth: Depth | None = None, *, dry_run: bool = False) -> Result:
+    result, _ = sync(options, depth, dry_run=dry_run)
     for warning in result.warnings:
         logger.warning("%s: %s", result.table, warning)
     return result
@@ -264,9 +269,9 @@ def watch(
         if report:
             report(fields)
         elif attempt.error:
-            logger.error("%s: %s", attempt.table, fields["reason"])
+            logger.error("%s: %s", attempt.subject, fields["reason"])
         else:
-            logger.info("%s: %s, version %s", attempt.table, attempt.outcome, fields["version"])
+            logger.info("%s: %s, version %s", attempt.subject, attempt.outcome, fields["version"])
 
     schedule = Schedule(
         interval=duration(interval), check_every=duration(check_every), discover_every=duration(discover_every)

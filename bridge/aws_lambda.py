@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from bridge.commands.result import Attempt, try_each
-from bridge.commands.sync import sync
+from bridge.commands.sync import Depth, sync
 from bridge.config.options import Target
 from bridge.config.outputs import Output
 from bridge.config.toml import read_config
@@ -49,7 +49,7 @@ def handler(event: Any, context: object = None) -> dict[str, list[dict[str, str]
 
 def _sync_output(output: Output, *, full: bool = False) -> bool:
     """Sync every table config of one output, and tell whether they all succeeded."""
-    synced = try_each(lambda options: _log(Attempt.of(sync(options, full=full)[0])), output, _log)
+    synced = try_each(lambda options: _log(Attempt.of(sync(options, Depth.asked_for(full=full))[0])), output, _log)
     return len(synced) == len(output.table_configs)
 
 

@@ -66,6 +66,19 @@ class CatalogError(BridgeError):
     code = "catalog_failed"
 
 
+class OtherFormat(CatalogError):
+    """The name is ours, but its catalog table is in another format than the run's."""
+
+    code = "name_taken"
+
+    @classmethod
+    def of(cls, name: object, format: str) -> "OtherFormat":
+        return cls(
+            f"{name} is registered in the format {format}, so it was left alone.",
+            f"Pass --format {format} to follow it as it is, or pass --switch-format to move it.",
+        )
+
+
 class PostCommitError(BridgeError):
     """The write succeeded and the sync after it did not. Do not repeat the write."""
 
@@ -85,6 +98,8 @@ class Notice(Struct, frozen=True, kw_only=True):
 
     code: str
     text: str
+    subject: str = ""
+    """This names the file that the notice is about, where our own code needs to know."""
 
 
 def as_bridge_error(error: Exception) -> BridgeError:

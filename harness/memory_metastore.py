@@ -18,6 +18,9 @@ from bridge.errors import CatalogError
 
 
 class MemoryMetastore:
+    alters_freely = True
+    """By default an update can change anything, as in Glue. Set this to False for the rules of a Hive metastore."""
+
     def __init__(self):
         self.tables, self._partitions = {}, {}
 
@@ -37,6 +40,8 @@ class MemoryMetastore:
         self._must_exist(name)
         if self.tables[name] is not existing.raw:
             raise ConcurrentUpdate(f"{name} was changed by someone else.")
+        if not self.alters_freely and _shape(spec) != _shape(existing.spec):
+            raise CatalogError("partition keys can not be changed.")
         self.tables[name] = replace(spec)
 
     def drop(self, name):
@@ -53,13 +58,15 @@ class MemoryMetastore:
         }
 
     def add_partitions(self, name, specs):
-        self._must_exist(name)
+        self._must_fit(name, specs)
         self._partitions[name] = {**specs, **self._partitions[name]}
 
     def update_partitions(self, name, specs):
+        self._must_fit(name, specs)
         self._partitions[name].update(specs)
 
     def drop_partitions(self, name, partitions):
+        self._must_fit(name, partitions)
         for key in partitions:
             self._partitions[name].pop(key, None)
 
@@ -69,6 +76,11 @@ class MemoryMetastore:
     def _must_exist(self, name):
         if name not in self.tables:
             raise CatalogError(f"{name} does not exist.")
+
+    def _must_fit(self, name, keys):
+        self._must_exist(name)
+        if any(len(key) != len(self.tables[name].partition_columns) for key in keys):
+            raise CatalogError("The number of partition keys do not match the number of partition values.")
 
     def spec(self, name):
         """None if there is no such entry. `name` is DB.TABLE."""
@@ -95,6 +107,10 @@ class MemoryMetastore:
                     for row in pq.ParquetFile(local(line)).read().to_pylist():
                         rows[as_row({column.name: row.get(column.name) for column in spec.columns} | partition)] += 1
         return rows
+
+
+def _shape(spec):
+    return spec.kind, [(column.name, column.type) for column in spec.partition_columns]
 
 
 def name_of(text):

@@ -81,7 +81,7 @@ def test_a_state_with_nonsense_for_a_manifest_is_got_past(events, cli, record):
 
 
 def test_a_fault_of_ours_in_the_status_of_one_table_is_a_message(events, cli, monkeypatch):
-    monkeypatch.setattr("bridge.commands.status.full.make_plan", None)
+    monkeypatch.setattr("bridge.commands.status.health.make_plan", None)
     run = cli("status", events.uri, "--json")
     assert (run.status, run.json()[0]["code"]) == (1, "unexpected")
 

@@ -2,19 +2,24 @@
 
 import re
 import zlib
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Protocol
 
 from msgspec import Struct
 
-from bridge.config.options import Options
+from bridge.config.options import KEPT_IN_CATALOG, Options, parse_values
 from bridge.config.parsers import Name
 from bridge.delta.schema import Field
-from bridge.engines.relation import IcebergRelation, Relation
-from bridge.errors import CatalogError, Notice
+from bridge.engines.relation import PHYSICAL, IcebergRelation, Relation
+from bridge.errors import CatalogError, Notice, Refused, UsageError
 from bridge.publication.plan import Runner, Step
 
 SLOTS = ("a", "b")
+SPARE = "rebuild"
+"""While a name is dropped and made again, a spare table with this suffix keeps what others have set on it."""
+HELPERS = (PHYSICAL, *SLOTS, SPARE)
+"""The tables that we make beside a name have these suffixes."""
 
 
 class Baseline(Struct, frozen=True, kw_only=True):
@@ -73,6 +78,8 @@ class IcebergDefinition(Struct, frozen=True, kw_only=True):
     relation: IcebergRelation
     number_of: Callable[[str], int | None]
     """This returns the number of the metadata file at a URL, or None for a foreign file. Numbers rise with time."""
+    version_of_foreign: Callable[[str], int | None]
+    """This returns the Delta version whose rows an engine's metadata file serves, or None if it changed any."""
     warnings: tuple[Notice, ...]
 
 
@@ -95,6 +102,10 @@ class Ownership(Struct, frozen=True, kw_only=True):
     pinned: bool = False
     fields: tuple[Field, ...] = ()
     """These are the columns that are served at that version."""
+    kept_options: Mapping[str, Sequence[str]] = {}
+    """These are the values of `KEPT_IN_CATALOG` that are not empty."""
+    was_interrupted: bool = False
+    """An earlier run on this name did not finish, so it may have left something behind."""
 
     def owns(self, recorded_output: object) -> bool:
         ours = {normalize_url(url) for url in (self.output, *self.other_urls)}
@@ -114,6 +125,13 @@ class CatalogTable(Struct, frozen=True, kw_only=True):
     """This is the Delta table's location, or empty if an earlier release made the catalog table."""
     pinned: bool = False
     metadata_file: str = ""
+    kept_options: Mapping[str, tuple[str, ...]] = {}
+    slot: str = ""
+    """The view of an atomic table reads this slot."""
+    is_offline: bool = False
+    """A run began to build the catalog table and did not finish, so queries fail."""
+    stale: Notice | None = None
+    """This is the note that `mark_stale` left, with the error's code."""
 
 
 class Catalog(Protocol):
@@ -131,11 +149,16 @@ class Catalog(Protocol):
     def list_tables(self) -> dict[Name, CatalogTable]:
         """Return the catalog tables that Delta Bridge made in any database, except those behind a view."""
 
-    def mark_stale(self, name: Name, ownership: Ownership, cause: str) -> None:
+    def mark_stale(self, name: Name, ownership: Ownership, note: Notice) -> None:
         """Record in our catalog table why it is held back, for people to read. The next plan removes the note."""
 
     def plan(self, definition: TableDefinition, ownership: Ownership, options: Options) -> list[Step]:
         """Plan the steps that register a definition. Raise if its kind is unsupported, or the name is taken."""
+
+    def plan_cleanup(
+        self, definition: TableDefinition, ownership: Ownership, options: Options, cutoff: float
+    ) -> list[Step]:
+        """Plan to clear what a name left behind and no query has read since `cutoff`. It may hold erased values."""
 
     def plan_removal(
         self, name: Name, ownership: Ownership, options: Options, plain: TableDefinition | None
@@ -153,12 +176,29 @@ def not_ours(name: Name, owner: str | None, remedy: str) -> CatalogError:
     return CatalogError(f"{name} exists and {whose}, so it was left alone.", remedy, code="name_taken")
 
 
-def other_format(name: Name, format: str) -> CatalogError:
-    return CatalogError(
-        f"{name} serves this output in the format {format}, so it was left alone.",
-        f"Pass --format {format}, choose another name, or pass --adopt to change its format.",
-        code="name_taken",
+def foreign_commit(name: Name, metadata: str) -> Refused:
+    return Refused(
+        f"Someone wrote to the Iceberg table {name}: it points at {metadata}, which is not ours."
+        " Delta has none of those changes.",
+        "Make them in the Delta table if they are wanted. Then pass --adopt to discard them here.",
+        code="foreign_commit",
     )
+
+
+def outage_warning(name: Name) -> Notice:
+    text = (
+        f"This catalog cannot change the format of {name} in place, so the entry is dropped and created again."
+        " Queries fail in between, and its grants must be given again."
+    )
+    return Notice(code="entry_rebuilt", text=text)
+
+
+def parse_kept_options(recorded: object) -> dict[str, tuple[str, ...]]:
+    """Return the options that a catalog table records. Anyone may have edited them, so ignore what does not parse."""
+    if isinstance(recorded, dict):
+        with suppress(UsageError):
+            return parse_values({key: recorded.get(key) for key in KEPT_IN_CATALOG})
+    return {}
 
 
 def normalize_url(url: str) -> str:

@@ -1,13 +1,20 @@
 """An output may be registered under several names. A run updates the name that it is given, and checks the others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from bridge.catalogs.catalog import Catalog, IcebergDefinition, Ownership, SymlinkDefinition, TableDefinition
+from bridge.catalogs.catalog import (
+    Catalog,
+    CatalogTable,
+    IcebergDefinition,
+    Ownership,
+    SymlinkDefinition,
+    TableDefinition,
+)
 from bridge.catalogs.metastore.specs import default_view_catalog
-from bridge.config.options import REMEMBERED_BY_NAME, Options
+from bridge.config.options import KEPT_IN_CATALOG, REMEMBERED_BY_NAME, Options
 from bridge.delta.schema import Array, DataType, Map, Struct
 from bridge.engines.caveats import caveats_of_location, check_partition_locations, optimizers_warning
 from bridge.engines.columns import check_columns, check_name, served_columns
@@ -21,7 +28,7 @@ from bridge.publication.state import PublishedVersion, Registration
 
 
 def find_registration(
-    publication: Publication, catalog: Catalog | None, before: PublishedVersion | None
+    publication: Publication, read_back: Callable[[], CatalogTable | None], before: PublishedVersion | None
 ) -> tuple[Publication, Registration | None]:
     """Return the publication with its name's remembered options, and the state's record of that name in this catalog.
 
@@ -30,13 +37,13 @@ def find_registration(
     options = publication.options
     known = before.registrations if before and publication.continues(before) else ()
     namesakes = [registration for registration in known if registration.name == str(options.name)]
-    if catalog is None or options.name is None:
+    if not options.catalog:
         return publication.with_defaults(namesakes[-1].options if namesakes else {}), None
     for registration in namesakes:
         if registration.catalog == options.catalog_address:
             return publication.with_defaults(registration.options), registration
 
-    recorded = catalog.read_back(options.name)
+    recorded = read_back()
     if recorded is None or recorded.format != options.format:
         return publication, None
     # The state lacks this name at this address, but may have it at another address of the same catalog, or at none.
@@ -59,7 +66,11 @@ def ownership_of(
     output = publication.options.output
     ownership = Ownership(
         output=publication.url(output),
-        other_urls=(str(output), publication.url(output, registration.read_as if registration else None)),
+        other_urls=(
+            str(output),
+            publication.url(output, registration.read_as if registration else None),
+            publication.url(output, publication.former_read_as),
+        ),
     )
     if published is None:
         return ownership
@@ -72,6 +83,7 @@ def ownership_of(
         table=published.table,
         committed_at=datetime.fromtimestamp(int(published.position.written_at), UTC).isoformat(),
         pinned=published.pinned,
+        kept_options={key: value for key, value in publication.options.select(KEPT_IN_CATALOG).items() if value},
     )
 
 
@@ -88,6 +100,8 @@ def plan_registration(
     definition: TableDefinition,
     published: PublishedVersion,
     own: Registration | None,
+    *,
+    was_interrupted: bool,
 ) -> tuple[list[Step], Registration]:
     """Return the steps that bring the named catalog to a version, and the registration that records the result."""
     options = publication.options
@@ -105,7 +119,8 @@ def plan_registration(
                 code="sides_taken",
             )
 
-    steps = catalog.plan(definition, ownership_of(publication, own, published), options)
+    ownership = replace(ownership_of(publication, own, published), was_interrupted=was_interrupted)
+    steps = catalog.plan(definition, ownership, options)
     if own and own.uses_slots and not atomic:
         steps += plan_retirement(definition)
     registration = Registration(
@@ -119,6 +134,7 @@ def plan_registration(
         uses_templates=catalog.renders_templates and bool(options.templates),
         columns=_columns_read(published, options),
         partition_columns=_partition_columns(published, options),
+        leftovers_since=own.leftovers_since if own else 0.0,
         unknown_keys=own.unknown_keys if own else {},
     )
     if isinstance(definition, IcebergDefinition):  # Its metadata file holds the columns, so it never misreads files.
@@ -163,7 +179,7 @@ def refuse_if_misread(registration: Registration, options: Options, after: Publi
     """Refuse to publish files that a name which is not updated would misread. An atomic name reads its own slot."""
     if registration.metadata_file:
         return
-    if registration.uses_slots or (registration.catalog, registration.name) in options.siblings:
+    if registration.uses_slots or registration.key in options.siblings:
         return
     fault = None
     # A skipped column is still in the files, unless they are copies that hold just the served columns.

@@ -24,6 +24,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "config": {"help": "read tables and options from this bridge.toml", "metavar": "FILE"},
     "json": {"help": "print one JSON object a line", "action": "store_true"},
     "full": {"help": "read the whole log and check every manifest", "action": "store_true"},
+    "switch-format": {"help": "move the name to --format, and retire the old format's files", "action": "store_true"},
     "check": {"help": "exit with 1 unless every table is current", "action": "store_true"},
     "purge": {"help": "also delete our manifests, metadata, copies and state", "action": "store_true"},
     "prune": {"help": "drop orphans from the catalog as they arise", "action": "store_true"},
@@ -86,12 +87,12 @@ _COMMANDS = {
     "regenerate": _Command(
         job="Bring the manifests, and the catalog if one is named, up to date.",
         example=_EVENTS,
-        flags=("json", "full", "files", "dry-run"),
+        flags=("json", "full", "files", "dry-run", "switch-format"),
     ),
     "register": _Command(
         job="The same, with --catalog defaulting to glue.",
         example=f"{_EVENTS} --name lake.events",
-        flags=("json", "full", "files", "dry-run"),
+        flags=("json", "full", "files", "dry-run", "switch-format"),
     ),
     "unregister": _Command(
         job="Drop what register made in the catalog. Deletes no file without --purge.",

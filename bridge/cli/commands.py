@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from bridge.cli import output
 from bridge.cli.arguments import engine_addresses
 from bridge.commands.result import Attempt, try_each
-from bridge.commands.sync import sync
-from bridge.config.options import Options
+from bridge.commands.sync import Depth, sync
+from bridge.config.options import Options, switching_format
 from bridge.config.outputs import gather
 from bridge.errors import UsageError
 
@@ -16,6 +16,8 @@ def for_each_table(tables: list[Options], arguments: Namespace, unselected: Sequ
     """Run the command on every table, even after a failure, and return the highest exit status."""
     if arguments.command in ("register", "unregister"):
         tables = [options.with_default_catalog() for options in tables]
+    if getattr(arguments, "switch_format", False):
+        tables = switching_format(tables)
     outputs = gather(tables, unselected)
     if arguments.command != "ddl":  # Each table config's SQL is for its own engine.
         tables = [options for output in outputs for options in output]
@@ -30,14 +32,8 @@ def for_each_table(tables: list[Options], arguments: Namespace, unselected: Sequ
 
 def _regenerate(options: Options, arguments: Namespace) -> int:
     with output.progress_bars() as progress:
-        result, _ = sync(
-            options,
-            full=arguments.full,
-            files=arguments.files,
-            probe=True,
-            dry_run=arguments.dry_run,
-            progress=progress,
-        )
+        depth = Depth.asked_for(full=arguments.full, files=arguments.files, probe=True)
+        result, _ = sync(options, depth, dry_run=arguments.dry_run, progress=progress)
     output.result(result, arguments.json)
     return 0
 
@@ -85,8 +81,8 @@ def _history(options: Options, arguments: Namespace) -> int:
 def _gc(options: Options, arguments: Namespace) -> int:
     from bridge.commands.gc import Collection, collect_garbage
 
-    garbage, warnings = collect_garbage(options, dry_run=arguments.dry_run)
-    output.garbage(Collection.of(options, garbage, warnings, dry_run=arguments.dry_run), garbage, arguments.json)
+    findings = collect_garbage(options, dry_run=arguments.dry_run)
+    output.garbage(Collection.of(options, findings, dry_run=arguments.dry_run), findings.garbage, arguments.json)
     return 0
 
 

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from bridge.cli.commands import for_each_table
 from bridge.cli.output import count, indented, print_json, say
 from bridge.commands.result import Attempt
 from bridge.config.lake import Config
-from bridge.errors import Failure, as_bridge_error
+from bridge.errors import BridgeError, Failure, as_bridge_error
 
 if TYPE_CHECKING:
     from bridge.commands.status.status import Status
@@ -41,23 +42,30 @@ def run_on_lake(config: Config, arguments: Namespace) -> int:
 
 def _status(config: Config, arguments: Namespace) -> int:
     from bridge.commands.orphans import take_inventory
-    from bridge.commands.status.full import full_status
+    from bridge.commands.status.health import status_of
     from bridge.commands.status.overview import overview
 
     lake = config.search()
     inventory = take_inventory(config, lake, output.warn)
     if len(lake.tables) == 1 and not (inventory.orphans or lake.failures or lake.empty_prefixes):
         try:
-            rows = [full_status(lake.tables[0])]
+            rows = [status_of(lake.outputs()[0].table_configs[0], full=True)]
         except Exception as error:
             return _fail([(lake.tables[0].table, as_bridge_error(error))], arguments, one_of_several=False)
         _print_in_depth(rows, arguments.json)
+        if _could_not_check(rows[0]):
+            output.complain(BridgeError(rows[0].cause or ""))
     else:
         rows = overview(lake, inventory, full=arguments.full)
         print_rows = _print_in_depth if arguments.full else _print_at_a_glance
         print_rows(rows, arguments.json)
-    could_not_check = any(row.state == "failed" and row.code != "sync_unfinished" for row in rows)
-    return int(could_not_check or (arguments.check and any(row.state != "current" for row in rows)))
+    return int(any(_could_not_check(row) or (arguments.check and row.state != "current") for row in rows))
+
+
+def _could_not_check(row: "Status") -> bool:
+    """Tell whether `status` itself has failed on a table, and does not just report that a sync did."""
+    is_on_record = row.code == "sync_unfinished" or "last_sync_failed" in row.warning_codes
+    return row.state == "failed" and not is_on_record
 
 
 def _prune(config: Config, arguments: Namespace) -> int:
@@ -82,7 +90,8 @@ def _print_at_a_glance(rows: "Sequence[Status]", as_json: bool) -> None:
     lines = [("name", "format", "state", "lag", "copies", "cause")]
     for row in rows:
         lag = _lag(row) if row.lag_commits else "-"
-        lines.append((row.name or row.table, row.format or "-", row.state, lag, _copies(row) or "-", row.cause or ""))
+        cause = " ".join(filter(None, [row.cause, _retired(row)]))
+        lines.append((row.name or row.table, row.format or "-", row.state, lag, _copies(row) or "-", cause))
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
@@ -92,14 +101,19 @@ def _print_at_a_glance(rows: "Sequence[Status]", as_json: bool) -> None:
 def _print_in_depth(rows: "Sequence[Status]", as_json: bool) -> None:
     for row in rows:
         if as_json:
-            failure = {"outcome": row.state, "reason": row.cause} if row.state in ("refused", "failed") else {}
-            print_json(vars(row) | failure)
+            failure = {"refused": "refused", "failed": "failed", "broken": "failed"}.get(row.state)
+            print_json(vars(row) | ({"outcome": failure, "reason": row.cause} if failure else {}))
             continue
-        published = "nothing" if row.published is None else str(row.published)
+        published = str(row.published)
+        if row.published is None:
+            published = "unknown" if row.version is None else "nothing"
+        is_in_a_warning = row.state == "refused" and "refused" in row.warning_codes
         facts = {
             "name": row.name,
             "format": row.format,
-            "state": row.state if row.state in ("current", "refused") else f"{row.state}: {row.cause}",
+            "state": f"{row.state}: {row.cause}" if row.cause and not is_in_a_warning else row.state,
+            "code": row.code,
+            "failed at": row.failed_at and f"{datetime.fromtimestamp(row.failed_at, UTC):%Y-%m-%d %H:%M:%S} UTC",
             "version": row.version,
             "published": f"{published} (pinned)" if row.pinned else published,
             "catalog": row.catalog_version,
@@ -107,10 +121,13 @@ def _print_in_depth(rows: "Sequence[Status]", as_json: bool) -> None:
             "files": row.files,
             "partitions": row.partitions,
             "copies": _copies(row),
+            "retired": _retired(row),
         }
         say(row.table)
         indented(f"{name:<11}{value}" for name, value in facts.items() if value is not None)
-        indented(f"{'warning':<11}{warning}" for warning in row.warnings)
+        warnings = zip(row.warnings, row.warning_codes, strict=True)
+        is_told = row.failed_at is not None  # The lines above give that error already.
+        indented(f"{'warning':<11}{text}" for text, code in warnings if not (is_told and code == "last_sync_failed"))
     if len(rows) > 1 and not as_json:
         _total(rows)
 
@@ -129,3 +146,9 @@ def _copies(row: "Status") -> str | None:
         return None
     unused = f", one unused for {row.unused_copy_seconds:,.0f} s" if row.unused_copy_seconds else ""
     return f"{row.copies:,} ({row.copy_bytes:,} bytes){unused}"
+
+
+def _retired(row: "Status") -> str | None:
+    if not row.retired_format:
+        return None
+    return f"The retired {row.retired_format} files ({row.retired_bytes:,} bytes) stay until `gc` deletes them."

@@ -87,6 +87,7 @@ def result(result: Result, as_json: bool) -> None:
 
 
 def removal(done: "Removal", as_json: bool) -> None:
+    warn(*done.warnings)
     if as_json:
         print_json(vars(done))
         return

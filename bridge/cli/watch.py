@@ -13,6 +13,7 @@ from typing import Any
 
 from bridge.cli.output import say, standard_output, summary
 from bridge.commands.result import Attempt
+from bridge.commands.status.status import worst
 from bridge.config.lake import Config
 from bridge.errors import UsageError
 from bridge.watcher.watcher import Schedule, Watcher
@@ -65,7 +66,9 @@ def _json_line(attempt: Attempt) -> None:
 
 def _plain_line(attempt: Attempt) -> None:
     warnings = attempt.result.warnings if attempt.result else ()
-    say(" ".join([_now(), f"{attempt.table}: {_describe(attempt)}", *(f"Warning: {warning}" for warning in warnings)]))
+    say(
+        " ".join([_now(), f"{attempt.subject}: {_describe(attempt)}", *(f"Warning: {warning}" for warning in warnings)])
+    )
 
 
 def _describe(attempt: Attempt) -> str:
@@ -89,7 +92,8 @@ def _live_table(watcher: Watcher) -> Iterator[None]:
         grid = Table("table", "published", "latest", "checked", "state", box=None)
         for table in sorted(watcher.watched.tables.values(), key=lambda table: not (table.last and table.last.error)):
             checked = f"{time.time() - table.last_success:.0f} s ago" if table.last_success else None
-            cells = (table.options.table, table.published, table.latest, checked, table.state or "starting")
+            state = worst(table.healths).state if table.healths else "starting"
+            cells = (table.options.table, table.published, table.latest, checked, state)
             grid.add_row(*(Text("-" if cell is None else str(cell)) for cell in cells))
         return grid
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from bridge.catalogs.registrations import check_relation
 from bridge.commands.context import open_context
-from bridge.commands.sync import make_plan
+from bridge.commands.sync import Depth, make_plan
 from bridge.config.options import Options
 from bridge.config.parsers import ENGINE_NAMES
 from bridge.engines.caveats import caveats_of_ddl, caveats_of_location
@@ -17,7 +17,7 @@ def ddl_of(options: Options) -> tuple[str, list[Notice]]:
     """Return the SQL, and the warnings that go with it."""
     if options.catalog_kind == "snowflake":
         options = replace(options, engine=options.engine or ("snowflake",), given=options.given | {"engine"})
-    with open_context(replace(options, catalog="")) as context:
+    with open_context(options.without_catalog()) as context:
         state = context.state
         options = context.with_remembered_options(state.published)[0].options
         if len(options.engine) != 1:
@@ -27,7 +27,7 @@ def ddl_of(options: Options) -> tuple[str, list[Notice]]:
         if options.atomic:
             remedy = "Use `register`, or pass --no-atomic."
             raise UsageError("An atomic table's view changes with every commit.", remedy)
-        plan = make_plan(context, state, "its partitions are needed", to_report=True)
+        plan = make_plan(context, state, Depth(full_because="its partitions are needed"), to_report=True)
         published = plan.published
         warnings = list(plan.warnings)
         if options.format == "iceberg" and plan.steps and plan.wrong_partitions:

@@ -1,21 +1,41 @@
 """Delete our own files once no query can still be reading them."""
 
 import logging
+import time
 from dataclasses import dataclass
 from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from bridge.commands.context import Context, open_context
+from bridge.catalogs.registrations import ownership_of
+from bridge.commands.context import Context, open_context, settled
+from bridge.commands.names import registration_in
+from bridge.commands.needed import find_unneeded, names_served
 from bridge.commands.sync import apply
-from bridge.config.options import Options
-from bridge.errors import Notice, StorageError
+from bridge.commands.unregister import erase, sweep
+from bridge.config.options import REMEMBERED_BY_NAME, SHAPING_FILES, Options
+from bridge.errors import CatalogError, Notice, Refused, StorageError
 from bridge.formats.format import Garbage, Plan
-from bridge.publication.lease import hold
+from bridge.publication.lease import hold, hold_to_delete
 from bridge.publication.plan import Runner, no_progress
-from bridge.publication.state import State
+from bridge.publication.publication import Publication
+from bridge.publication.state import PublishedVersion, Registration, State
+from bridge.storage.store import Conflict
 
 logger = logging.getLogger(__name__)
+
+
+class Findings(Struct, frozen=True, kw_only=True):
+    """Holds all that one run of `gc` found."""
+
+    garbage: Garbage
+    has_expired: bool = False
+    """The run stopped serving something old: snapshots, an idle side, or what a change of format left."""
+    warnings: tuple[Notice, ...] = ()
+    retention: float
+    waiting_since: tuple[float, ...] = ()
+    """Something has waited for `retention` to pass since each of these times."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,82 +53,181 @@ class Collection:
     dry_run: bool
 
     @classmethod
-    def of(cls, options: Options, garbage: Garbage, warnings: list[Notice], *, dry_run: bool) -> "Collection":
+    def of(cls, options: Options, findings: Findings, *, dry_run: bool) -> "Collection":
+        garbage = findings.garbage
         return cls(
             table=str(options.table),
-            outcome="updated" if garbage.files or garbage.other_files or garbage.has_expired_snapshots else "unchanged",
+            outcome="updated" if garbage.files or garbage.other_files or findings.has_expired else "unchanged",
             deleted=len(garbage.files),
             bytes=sum(garbage.files.values()),
             waiting=len(garbage.waiting),
-            warnings=tuple(warning.text for warning in warnings),
-            warning_codes=tuple(warning.code for warning in warnings),
+            warnings=tuple(warning.text for warning in findings.warnings),
+            warning_codes=tuple(warning.code for warning in findings.warnings),
             dry_run=dry_run,
         )
 
 
-def collect_garbage(options: Options, *, dry_run: bool = False) -> tuple[Garbage, list[Notice]]:
-    """Delete our unused files. The output itself shows which are served, so this works after a failed sync too."""
-    with open_context(replace(options, catalog="")) as context:
-        has_expired, warnings = _expire(context, options, dry_run=dry_run)
-        state = context.state_file.read(context.state)
-    garbage = replace(_find(context, state), has_expired_snapshots=has_expired)
+def collect_garbage(options: Options, *, dry_run: bool = False) -> Findings:
+    """Delete our unused files, and those of a retired format. This works after a failed sync too."""
+    # What is published stays as it is, whatever else the options say.
+    given = options.given - {*SHAPING_FILES, *REMEMBERED_BY_NAME, "adopt"} | options.given & {"read_as"}
+    with open_context(replace(options, given=given, adopt=False), trusts_state=True) as context:
+        other = context.other_format()
+        retention = _retention(context, other)
+        if context.state.notes.retirement:
+            findings = Findings(garbage=Garbage(files={}, waiting={}), retention=retention)
+        else:
+            findings = _collect(context, retention, dry_run)
+        for retired in (context, other):
+            if retirement := retired.state.notes.retirement:
+                findings = _collect_retired(retired, retirement.since, findings, dry_run)
+        return findings
+
+
+def _retention(context: Context, other: Context) -> float:
+    """Return the `retain` that was given, or else that of the format in use, or else that of the retired one."""
+    publication = context.publication
+    for state in (other.state, context.state):
+        if state.published and (state is context.state or not context.state.published):
+            publication = publication.with_defaults(state.published.options)
+    return publication.options.retention
+
+
+def _collect(context: Context, retention: float, dry_run: bool) -> Findings:
+    has_expired, warnings = _expire(context, dry_run)
+    state = context.state_file.read(context.state) if has_expired or warnings else context.state
+    unneeded = find_unneeded(context, state)
+    garbage = unneeded.garbage
     retired = state.published.retired if state.published else {}
     has_work = garbage.files or garbage.other_files or garbage.waiting != retired
     if not has_work and not state.published:
         context.publication.log.full_listing()  # A mistyped path must not pass for a table with nothing to collect.
-    if dry_run or not has_work:
-        return garbage, warnings
+    if has_work and not dry_run:
+        with hold_to_delete(context.state_file, state) as lease:
+            if state.dirty or lease.found.serial != state.serial:
+                state = lease.found
+                unneeded = find_unneeded(context, state)
+                garbage = unneeded.garbage
+            Runner(lease).delete(context.publication.output, [*garbage.other_files, *garbage.files])
+            notes = unneeded.notes if state.serial else lease.found.notes
+            try:
+                lease.release(state.published and replace(state.published, retired=garbage.waiting), notes)
+            except Conflict:
+                raise
+            except StorageError as error:
+                logger.warning("The ages of unused copies were not recorded, so they may stay longer. %s", error.cause)
+    registrations = state.published.registrations if state.published else ()
+    waiting_since = [*garbage.waiting.values(), *(end for _, end in state.notes.late_periods)]
+    waiting_since += [registration.leftovers_since for registration in registrations if registration.leftovers_since]
+    return Findings(
+        garbage=garbage,
+        has_expired=has_expired,
+        warnings=(*warnings, *unneeded.warnings, *_held_by_other_names(context, state)),
+        retention=retention,
+        waiting_since=tuple(waiting_since),
+    )
 
-    # Nothing need be written before the deletes, since a full disk is when they are needed most.
-    with hold(context.state_file, state, mark_dirty=False) as lease:
-        published = lease.found.published
-        if state.dirty or lease.found.serial != state.serial:
-            garbage = replace(_find(context, lease.found), has_expired_snapshots=has_expired)
-        Runner(lease).delete(context.publication.output, [*garbage.other_files, *garbage.files])
-        try:
-            lease.release(published and replace(published, retired=garbage.waiting))
-        except StorageError as error:
-            logger.warning("The ages of unused copies were not recorded, so they may be kept longer. %s", error.cause)
-    return garbage, warnings
+
+def _held_by_other_names(context: Context, state: State) -> list[Notice]:
+    """Warn of each name that has long served an old version. Its files stay, with any rows that were deleted since."""
+    if not (state.published and context.options.catalog):
+        return []
+    cutoff = time.time() - context.publication.with_defaults(state.published.options).options.retention
+    return [
+        Notice(code="snapshots_kept", text=f"{name} is behind, and the files that it reads stay until a sync names it.")
+        for name in state.published.registrations
+        if name.behind and name.behind_since <= cutoff and (name.uses_slots or name.metadata_file)
+        if name.key == context.options.name_key or name.key not in context.options.siblings
+    ]
 
 
-def _find(context: Context, state: State) -> Garbage:
-    publication = context.publication.with_defaults(state.published.options if state.published else {})
-    return context.format.find_garbage(publication, state)
+def _collect_retired(retired: Context, since: float, findings: Findings, dry_run: bool) -> Findings:
+    """Delete all files of a retired format, once it has been retired for `retain`."""
+    if time.time() - since < findings.retention:
+        return replace(findings, waiting_since=(*findings.waiting_since, since))
+
+    def files_of(state: State) -> dict[str, int] | None:
+        if state.notes.retirement != retired.state.notes.retirement or names_served(retired, state).metadata_files:
+            return None
+        return retired.format.own_files(retired.publication.output)
+
+    if dry_run:
+        files = files_of(retired.state)
+    else:
+        with hold_to_delete(retired.state_file, retired.state) as lease:
+            if (files := files_of(lease.found)) is not None:
+                erase(retired, lease, tuple(files))
+        if files is not None:
+            sweep(retired)
+    garbage = replace(findings.garbage, files=findings.garbage.files | (files or {}))
+    return replace(findings, garbage=garbage, has_expired=findings.has_expired or files is not None)
 
 
-def _expire(context: Context, options: Options, *, dry_run: bool) -> tuple[bool, list[Notice]]:
-    """Publish the same version without the snapshots that are no longer retained. Only this part needs the catalog.
+def _expire(context: Context, dry_run: bool) -> tuple[bool, list[Notice]]:
+    """Stop serving what is no longer retained. Only this part changes the catalog, and it never creates a table.
 
-    Returns whether any snapshot expired, and the warnings.
+    Returns whether anything expired, and the warnings.
     """
 
     def kept(text: str) -> tuple[bool, list[Notice]]:
         return False, [Notice(code="snapshots_kept", text=text)]
 
-    before = context.state.published
-    if context.state.dirty or before is None:
+    state = context.state
+    before = state.published
+    if state.dirty or before is None:
         return False, []
-    if context.format.plan_expiry(context.publication.with_defaults(before.options), before) is None:
+    publication = context.publication.with_defaults(before.options)
+    own = registration_in(state, context.options) if context.options.catalog else None
+    candidates = [own] if own else [name for name in before.registrations if name.key not in context.options.siblings]
+    due = [name for name in candidates if _needs_cleanup(context, publication, before, name)]
+    is_behind = own is not None and own.behind and context.format.points_at_versions
+    if not (due or is_behind or context.format.plan_expiry(publication, before)):
         return False, []
-    if before.registrations and not options.catalog:
-        return kept(f"Old snapshots stay until a run names the catalog of {before.registrations[0]}.")
+    if own is None and candidates:
+        return kept(f"Old snapshots and partitions stay until a run names {(due or candidates)[0]}.")
     if dry_run:
-        return kept("Old snapshots would expire too. Their files are not counted.")
+        return kept("Old snapshots or partitions would expire too. Their files are not counted.")
     try:
-        with open_context(options) as named, hold(named.state_file, named.state) as lease:
-            plan = _plan_expiry(named, lease.found)
+        with hold(
+            context.state_file, state, intent=lambda notes: notes.before_a_run(own.key if own else None)
+        ) as lease:
+            plan = _plan_expiry(context, lease.found)
             if plan:
                 apply(plan, lease, no_progress)
-    except StorageError as error:
-        return kept(f"Old snapshots did not expire. {error.cause}")
-    return plan is not None, []
+    except (CatalogError, Refused, StorageError) as error:
+        return kept(f"Old snapshots or partitions did not expire. {error.cause}")
+    return bool(plan and any(step.changes for step in plan.steps)), []
+
+
+def _needs_cleanup(context: Context, publication: Publication, before: PublishedVersion, name: Registration) -> bool:
+    if name.uses_slots:
+        return not name.behind and context.format.has_idle_files(publication, before)
+    return 0 < name.leftovers_since <= time.time() - publication.options.retention
 
 
 def _plan_expiry(context: Context, state: State) -> Plan | None:
     before = state.published
-    if state.dirty or before is None:
+    if state.dirty or before is None or state.notes.retirement:
         return None
-    publication, registration = context.with_remembered_options(before)
-    plan = context.format.plan_expiry(publication, before)
-    return plan and context.plan_catalog(plan, before, registration)
+    own = registration_in(state, context.options) if context.options.catalog else None
+    if own is None:  # A name that is not registered stays so.
+        context = context.without_catalog()
+    elif not (entry := context.entry()) or entry.format != context.format_name:
+        raise CatalogError(f"{own} is no longer in its catalog in this format.")
+    publication, own = context.with_remembered_options(before)
+    options = publication.options
+    plan = context.format.plan_expiry(publication, before) or Plan.to_keep(publication, before)
+    if context.format.points_at_versions:
+        plan = context.plan_catalog(plan, state, own)
+    # A sync has not run, so its errors stay.
+    plan = replace(plan, notes=replace(settled(state, options, own), errors=state.notes.errors))
+    if not (own and context.catalog and _needs_cleanup(context, publication, before, own)):
+        return plan
+    definition = context.format.table_definition(publication, plan.published, before)
+    ownership = ownership_of(publication, own, plan.published)
+    steps = context.catalog.plan_cleanup(definition, ownership, options, time.time() - options.retention)
+    registrations = tuple(
+        replace(name, leftovers_since=0.0) if name.key == options.name_key else name
+        for name in plan.published.registrations
+    )
+    return replace(plan, steps=(*plan.steps, *steps), published=replace(plan.published, registrations=registrations))

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from bridge.commands.context import open_context
 from bridge.config.options import Options
 from bridge.delta.history import Commit, describe_commits
 from bridge.errors import UsageError
-from bridge.formats.registry import open_publication
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,8 +17,8 @@ def history_of(options: Options, limit: int | None) -> list[HistoryEntry]:
     """Return the table's commits, newest first."""
     if limit is not None and limit < 1:
         raise UsageError("--limit must be at least 1.")
-    publication, _, state = open_publication(options)
-    published = state.published
+    with open_context(options.without_catalog()) as context:
+        publication, published = context.publication, context.state.published
     listing = publication.log.full_listing()
     published_version = published.version if published and listing.holds(published.position) else None
     commits = describe_commits(publication.log, listing, sorted(listing.commits, reverse=True)[:limit])

@@ -1,6 +1,6 @@
 """Find orphans: the catalog tables that we made for a config's tables, and that the config no longer updates."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 
 from msgspec import Struct
@@ -106,8 +106,8 @@ class _OrphanFinder:
             cause = f"{table} is gone"
         elif recorded.pinned or is_wanted:
             return None
-        elif any(one.name in self._catalog_tables.get(one.catalog_address, ()) for one in named):
-            cause = f"{table} is now published as {named[0].name}"
+        elif successor := self._successor(named, recorded):
+            cause = f"{table} is now published as {successor.name}"
         else:
             return None  # No new name is registered yet, so this catalog table is all that queries have.
         output = normalize_url(recorded.output)
@@ -121,6 +121,25 @@ class _OrphanFinder:
             given=own.given - {"atomic", "view"},
         )
         return Orphan(options=options, output=recorded.output, cause=cause)
+
+    def _successor(self, named: Sequence[Options], old: CatalogTable) -> Options | None:
+        """Return a table config whose name has taken the place of an old one, if every name that may do so is ready."""
+
+        def entry_of(options: Options) -> CatalogTable | None:
+            entry = self._catalog_tables.get(options.catalog_address, {}).get(options.name) if options.name else None
+            is_ready = entry and not entry.is_offline and options.format in ("", entry.format)
+            return entry if entry and is_ready and self._serves(entry, options) else None
+
+        def format_of(options: Options) -> str:
+            entry = entry_of(options)
+            return entry.format if entry else options.format or old.format
+
+        heirs = [options for options in named if format_of(options) == old.format] or named
+        return heirs[0] if heirs and all(map(entry_of, heirs)) else None
+
+    def _serves(self, entry: CatalogTable, options: Options) -> bool:
+        is_of_output = normalize_url(entry.output) in map(normalize_url, _output_urls(options))
+        return is_of_output or (entry.table == str(options.table) and not entry.pinned)
 
     def _is_gone(self, options: Options) -> bool:
         if DeltaLog.open(options.table, options.storage_options).exists():

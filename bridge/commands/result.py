@@ -89,8 +89,9 @@ def describe(plan: Plan, format: Format, state: State, *, dry_run: bool) -> Resu
     def count(action: str) -> int:
         return sum(len(step.changes) for step in plan.steps if step.action == action)
 
-    changes = tuple(change for step in plan.steps for change in step.changes)
+    changes = tuple(change for step in (*plan.steps, *plan.afterwards) for change in step.changes)
     updated = bool(changes) or state.dirty or _identity(plan.published) != _identity(state.published)
+    updated |= state.notes.retirement is not None
     warnings = list(plan.warnings)
     if updated:
         warnings += _warnings_on_update(plan, state)
@@ -140,13 +141,15 @@ def _warnings_on_update(plan: Plan, state: State) -> Iterator[Notice]:
     if state.damaged:
         text = "The state was damaged, so any options that it remembered must be given again."
         yield Notice(code="state_damaged", text=text)
+    if state.notes.retirement:
+        yield Notice(code="format_revived", text=f"The {options.format} files were retired, and are in use again.")
     if before and before.pinned and not after.pinned:
         text = f"This output was pinned to version {before.version}. No version was given, so it has the latest now."
         yield Notice(code="pin_moved", text=text)
 
     is_new_name = before is not None and all(earlier.name != str(options.name) for earlier in before.registrations)
     for registration in plan.other_registrations:
-        is_sibling = (registration.catalog, registration.name) in options.siblings
+        is_sibling = registration.key in options.siblings
         if options.catalog and is_new_name and not is_sibling:
             text = f"{registration} is served from this output too, and runs that name {options.name} leave it behind."
             yield Notice(code="other_name", text=f"{text} If that is its old name, `unregister` or `prune` it.")
@@ -176,6 +179,9 @@ class Attempt(Struct, frozen=True, kw_only=True):
     result: Result | None = None
     error: BridgeError | None = None
     note: str = ""
+    name: str | None = None
+    format: str | None = None
+    """The watcher gives these two, so that the lines of one table's outputs can be told apart."""
 
     @classmethod
     def of(cls, result: Result) -> "Attempt":
@@ -184,6 +190,12 @@ class Attempt(Struct, frozen=True, kw_only=True):
     @classmethod
     def failure(cls, table: object, error: Exception) -> "Attempt":
         return cls(table=str(table), error=as_bridge_error(error))
+
+    @property
+    def subject(self) -> str:
+        """Return the table's location for a line of the log, with its name and its format if they are known."""
+        details = ", ".join(filter(None, (self.name, self.format)))
+        return f"{self.table} ({details})" if details else self.table
 
     @property
     def outcome(self) -> str:
@@ -195,6 +207,9 @@ class Attempt(Struct, frozen=True, kw_only=True):
 
     def fields(self) -> dict[str, Any]:
         """Return the fields that `--json` prints."""
+        return self._fields() | ({"name": self.name, "format": self.format} if self.format else {})
+
+    def _fields(self) -> dict[str, Any]:
         if self.note:
             return BLANK | {"table": self.table, "outcome": self.outcome, "reason": self.note}
         if self.result is None:

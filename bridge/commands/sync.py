@@ -7,20 +7,23 @@ moves last, so a run that is killed anywhere is finished by the next one.
 import logging
 import time
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from bridge.commands.context import Context, open_context
+from bridge.commands.context import Context, open_context, settled
 from bridge.commands.result import Result, describe
-from bridge.config.options import SHAPING_FILES, Options
+from bridge.config.options import Options
 from bridge.delta.log_segment import DamagedCheckpoint
+from bridge.delta.paths import is_url
 from bridge.delta.reader import LogReader
-from bridge.delta.update import NeedsEveryFooter, NeedsSnapshot
-from bridge.errors import Refused, StorageError
+from bridge.delta.update import Changes, NeedsEveryFooter, NeedsSnapshot
+from bridge.errors import BridgeError, OtherFormat, Refused, StorageError
 from bridge.formats.format import Plan
 from bridge.publication.lease import Lease, hold
+from bridge.publication.notes import Notes
 from bridge.publication.plan import Progress, Runner, no_progress
 from bridge.publication.publication import Publication
-from bridge.publication.state import PublishedVersion, State
+from bridge.publication.state import CHECKS, PublishedVersion, Registration, State
 from bridge.storage.store import Conflict
 
 logger = logging.getLogger(__name__)
@@ -28,78 +31,131 @@ logger = logging.getLogger(__name__)
 _ATTEMPTS = 5
 
 
+class Depth(Struct, frozen=True, kw_only=True):
+    """Says how closely a run looks, beyond what its commits call for."""
+
+    full_because: str | None = None
+    """If this gives a reason, the run is a full one."""
+    every_footer: bool = False
+    every_file: bool = False
+    """The run checks that each data file exists."""
+    probe: bool = False
+    """An incremental run spends a request to check that the output exists."""
+
+    @classmethod
+    def asked_for(cls, *, full: bool = False, files: bool = False, probe: bool = False) -> "Depth":
+        return cls(full_because="it was asked for" if full or files else None, every_footer=files, probe=probe)
+
+
 def sync(
-    options: Options,
-    *,
-    full: bool = False,
-    files: bool = False,
-    probe: bool = False,
-    dry_run: bool = False,
-    progress: Progress = no_progress,
+    options: Options, depth: Depth | None = None, *, dry_run: bool = False, progress: Progress = no_progress
 ) -> tuple[Result, PublishedVersion]:
-    """Publish a table. `files` opens every data file's footer. `probe` spends a request to check the output exists."""
-    with open_context(options, every_footer=files, probe=probe) as context:
-        try:
-            return _publish(context, "it was asked for" if full or files else None, dry_run, progress)
-        except Refused as refusal:
-            if not dry_run:
-                context.mark_stale(refusal)
+    """Publish a table. If that fails, leave the error in the state, for `status` to find."""
+    depth = depth or Depth()
+
+    def attempt(*, trusts_state: bool) -> tuple[Result, PublishedVersion]:
+        with open_context(options, trusts_state=trusts_state) as context:
+            try:
+                return _publish(context, depth, dry_run, progress)
+            except BridgeError as error:
+                if not dry_run:
+                    from bridge.commands.failures import record_failure
+
+                    before = context.state.published
+                    publication = context.publication.with_defaults(before.options if before else {})
+                    was_full = bool(depth.full_because or why_full(publication, context.state))
+                    record_failure(context, error, was_full=was_full, opened_every_footer=depth.every_footer)
+                raise
+
+    try:
+        return attempt(trusts_state=True)
+    except OtherFormat:
+        if options.format:
             raise
+        return attempt(trusts_state=False)  # The name has moved, and this run follows it.
 
 
-def _publish(
-    context: Context, full_because: str | None, dry_run: bool, progress: Progress
-) -> tuple[Result, PublishedVersion]:
+def _publish(context: Context, depth: Depth, dry_run: bool, progress: Progress) -> tuple[Result, PublishedVersion]:
     # Planning before the lease means that a refusal, or a table with nothing new, writes no file at all.
     # A dirty state means that another run is at work or has died, so then the plan must wait for the lease.
     state = context.state
     plan = None
     if dry_run or not state.dirty:
-        plan = make_plan(context, state, full_because)
+        plan = make_plan(context, state, depth)
         result = describe(plan, context.format, state, dry_run=dry_run)
-        has_work = plan.published != state.published or any(step.action == "statistics" for step in plan.steps)
-        if dry_run or (result.outcome == "unchanged" and not has_work):
+        if dry_run:
             return result, plan.published
+        if not _has_work(plan, state):
+            Runner(None).run(plan.afterwards)
+            return result, plan.published
+
+    def intent(notes: Notes) -> Notes:
+        return notes.before_a_run(context.options.name_key)
 
     for attempt in range(_ATTEMPTS):
         try:
-            with hold(context.state_file, state) as lease:
+            with hold(context.state_file, state, intent=intent, has_files=bool(plan and plan.found_files)) as lease:
                 if attempt:
                     lease.guard()  # The output stays dirty if the repair fails.
                 if plan is None or lease.found.serial != state.serial:
-                    plan = make_plan(context, lease.found, full_because)
+                    plan = make_plan(context, lease.found, depth)
                 result = describe(plan, context.format, lease.found, dry_run=False)
-                return result, apply(plan, lease, progress)
+                published = apply(plan, lease, progress)
+            Runner(None).run(plan.afterwards)
+            return result, published
         except Conflict as conflict:
             # Whether our lease ran out or a file changed under us, only a full run can find out what is there.
             logger.info("Starting again. %s", conflict.cause)
             state = context.state_file.read()
             plan = None
-            full_because = "someone else wrote at the same time"
+            depth = replace(depth, full_because="someone else wrote at the same time")
     cause = f"Someone else keeps writing to {context.publication.options.output}."
     raise StorageError(cause, "Stop the other tool, and run again.", code="write_conflict")
 
 
-def make_plan(context: Context, state: State, full_because: str | None, *, to_report: bool = False) -> Plan:
+def _has_work(plan: Plan, state: State) -> bool:
+    has_steps = any(step.changes or step.action == "statistics" for step in plan.steps)
+    return has_steps or plan.published != state.published or plan.notes != state.notes
+
+
+def make_plan(context: Context, state: State, depth: Depth, *, to_report: bool = False) -> Plan:
     """Return the plan for the files and the catalog. A plan that is only `to_report` keeps to a pinned version."""
     before = state.published
     try:
-        publication, registration = context.with_remembered_options(before)
-        if to_report and before and before.pinned and not publication.options.pinned:
-            publication = replace(publication, options=replace(publication.options, version=before.version))
-        if to_report or (before and before.registrations and not context.catalog):
+        publication, registration = publication_of(context, state, depth)
+        options = publication.options
+        if to_report and before and before.pinned and not options.pinned:
+            publication = replace(publication, options=replace(options, version=before.version))
+        if to_report or (before and before.registrations and not options.catalog):
             publication = replace(publication, allows_maintenance=False)
-        plan = _plan_files(context, publication, state, full_because or why_full(publication, state))
+        plan = _plan_files(context, publication, state, depth.full_because or why_full(publication, state))
         publication.check_options(plan.update, before)
-        plan = context.plan_catalog(plan, before, registration)
+        plan = _with_missing_file(plan, before, looks_for_all=depth.every_file)
+        plan = context.plan_catalog(plan, state, registration)
         if not to_report:
             context.check_other_names(plan)
+            if options.may_change_format or (options.catalog and (plan.reason or not registration)):
+                from bridge.commands.handover import plan_handover
+
+                plan = plan_handover(context, plan)
     except Refused as refusal:
-        if before and not state.dirty:
+        if before and not state.dirty and refusal.code != "foreign_commit":
             remedy = f"Version {before.version} stays published. {refusal.remedy}"
             raise Refused(refusal.cause, remedy, code=refusal.code) from None
         raise
-    return plan
+    return replace(plan, notes=settled(state, options, registration).after_a_sync())
+
+
+def publication_of(context: Context, state: State, depth: Depth) -> tuple[Publication, Registration | None]:
+    """Return the publication with all the options that are in force, and the registration that the run updates."""
+    publication, registration = context.with_remembered_options(state.published)
+    if publication.options.may_change_format or (publication.options.catalog and not registration):
+        from bridge.commands.handover import with_kept_options
+
+        publication = with_kept_options(context, publication, state, registration)
+    every_footer = depth.every_footer or any(error.needs_every_footer for error in state.notes.errors)
+    every_footer |= publication.opens_every_footer
+    return replace(publication, opens_every_footer=every_footer, probes_output=depth.probe), registration
 
 
 def apply(plan: Plan, lease: Lease, progress: Progress) -> PublishedVersion:
@@ -110,13 +166,39 @@ def apply(plan: Plan, lease: Lease, progress: Progress) -> PublishedVersion:
         still_retired = {key: since for key, since in before.retired.items() if key in after.retired}
         lease.amend(replace(before, retired=still_retired))
 
-    Runner(lease, progress).run(plan.steps)
+    runner = Runner(lease, progress)
+    try:
+        runner.run(plan.steps)
+    except BaseException:
+        has_changed_manifests = any(step.action in ("write", "delete") for step in runner.finished)
+        if has_changed_manifests and any(step.drift for step in plan.steps if step not in runner.finished):
+            lease.note_torn()
+        raise
 
     now = time.time()
     after = replace(after, retired={key: since or now for key, since in after.retired.items()})
-    lease.commit(after)
+    has_lost_names = plan.notes.has_lost_names or lease.found.notes.has_lost_names
+    lease.commit(after, replace(plan.notes, has_lost_names=has_lost_names))
     logger.debug("Recorded version %d of %s", after.version, after.table)
     return after
+
+
+def _with_missing_file(plan: Plan, before: PublishedVersion | None, *, looks_for_all: bool) -> Plan:
+    """Record in the plan a data file that is missing, if it has found one, or one that was missing still is."""
+    update, table = plan.update, plan.publication.table
+    known = before.missing_file if before else ""
+    missing = next((warning.subject for warning in plan.warnings if warning.code == "data_file_missing"), "")
+    if isinstance(update, Changes):
+        is_live = known in update.replay.added or all(path != known for path, _ in update.replay.removed)
+        if known and is_live and (is_url(known) or not table.stat(known)):
+            missing = known
+    elif not missing and (looks_for_all or known):
+        from bridge.delta.missing_files import missing_file_warning, missing_files
+
+        if gone := missing_files(update.files(), table, plan.publication.options.storage_options, just_own_data=True):
+            warning = missing_file_warning(gone[0], table.root)
+            plan, missing = replace(plan, warnings=(*plan.warnings, warning)), warning.subject
+    return replace(plan, published=replace(plan.published, missing_file=missing))
 
 
 def _plan_files(context: Context, publication: Publication, state: State, full_because: str | None) -> Plan:
@@ -140,7 +222,8 @@ def _plan_files(context: Context, publication: Publication, state: State, full_b
         try:
             publication.check_source(snapshot, before)
             plan = context.format.plan(publication, snapshot, before)
-            return replace(plan, reason=full_because, warnings=(*reader.warnings, *plan.warnings))
+            warnings = (*reader.warnings, *plan.warnings, *publication.vacuum_warnings())
+            return replace(plan, reason=full_because, warnings=warnings)
         except DamagedCheckpoint as damage:
             reader.pass_over(damage)
         except NeedsEveryFooter as why:
@@ -160,12 +243,14 @@ def why_full(publication: Publication, state: State) -> str | None:
         return "the table has moved"
     if before.output not in ("", str(options.output)):
         return "the output has moved"
-    if not options.select(SHAPING_FILES).items() <= before.options.items():
+    if publication.changes_options(before):
         return "the options changed"
     if publication.readers and not (options.engine or before.registrations):
         return "the files have not been checked for the catalog's engines"
-    if not before.output and before.configuration.may_be_mapped_after_all:
-        return "an earlier release may have overlooked the column mapping"
+    if before.checks < CHECKS:
+        return "this release makes checks that the last run did not"
+    if any(error.needs_full_run for error in state.notes.errors):
+        return "the last full run was refused"
     if options.pinned:
         return "a past snapshot was asked for"
     return None

@@ -1,7 +1,7 @@
 """`Options` declares each option of a table once. The option's flag, config key and keyword follow from that."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Annotated, Any, Literal, Protocol
@@ -56,8 +56,10 @@ class Options(Struct, frozen=True, kw_only=True):
     given: frozenset[str] = frozenset()
     siblings: frozenset[tuple[str, str]] = frozenset()
     """These are the catalog address and name of each table config that the same command publishes from this output."""
-    default_format: str = ""
-    """A run with no `format` takes this one if its name has no format yet, whatever the output holds."""
+    has_both_formats: bool = False
+    """The config publishes this output in both formats. So a new name with no format is symlink, and none retires."""
+    switches_format: bool = False
+    """The run moves the name to `format`, and retires the other format."""
     configured: bool = False
     """The options come from a config, whose reader expects it to show all that is in force."""
 
@@ -74,7 +76,7 @@ class Options(Struct, frozen=True, kw_only=True):
         str,
         Option(
             parse=values.format_name,
-            help="symlink or iceberg (default: the one that the output holds, or else symlink)",
+            help="symlink or iceberg (default: that of the name, or else of the output, or else symlink)",
             commands=_ALL,
         ),
     ] = ""
@@ -161,7 +163,12 @@ class Options(Struct, frozen=True, kw_only=True):
         str, _catalog_option(parse=values.account_id, help="the AWS account that owns the Glue catalog", metavar="ID")
     ] = ""
     adopt: Annotated[
-        bool, Option(parse=values.switch, help="take over a table or an output that is another's", flag="on")
+        bool,
+        Option(
+            parse=values.switch,
+            help="take over a catalog entry or an output that is not this table's, or that an engine wrote to",
+            flag="on",
+        ),
     ] = False
     grace: Annotated[
         float,
@@ -229,6 +236,11 @@ class Options(Struct, frozen=True, kw_only=True):
         return self.output, self.format or "symlink"
 
     @property
+    def may_change_format(self) -> bool:
+        """Tell whether the run may move its name out of the other format. It must have asked for this format."""
+        return "format" in self.given and bool(self.format) and (self.switches_format or self.adopt)
+
+    @property
     def output_settings(self) -> Mapping[str, Any]:
         return self.storage_options if self.output_storage_options is None else self.output_storage_options
 
@@ -247,6 +259,15 @@ class Options(Struct, frozen=True, kw_only=True):
         """Return the address that distinguishes this catalog from any other."""
         return f"{self.catalog}://{self.catalog_id}" if self.catalog == "glue" and self.catalog_id else self.catalog
 
+    @property
+    def name_key(self) -> tuple[str, str] | None:
+        """Return the catalog's address and the name in it, if a catalog is named."""
+        return (self.catalog_address, str(self.name)) if self.catalog else None
+
+    def without_catalog(self) -> "Options":
+        """Return the options of a run that must connect to no catalog, not even to Glue for a name that is there."""
+        return replace(self, catalog="", given=self.given | {"catalog"})
+
     def with_default_catalog(self) -> "Options":
         """Return the options as `register` reads them: a name with no catalog is in Glue."""
         return replace(self, catalog=self.catalog or "glue") if self.name else self
@@ -262,6 +283,8 @@ OPTIONS: dict[str, Option] = {
 REMEMBERED_BY_OUTPUT = tuple(key for key, option in OPTIONS.items() if option.remembered_by_output)
 REMEMBERED_BY_NAME = tuple(key for key, option in OPTIONS.items() if option.remembered_by_name)
 SHAPING_FILES = tuple(key for key, option in OPTIONS.items() if option.shapes_files)
+KEPT_IN_CATALOG = ("skip_column", "engine")
+"""These decide a name's columns and their types. The catalog records them too, so that they outlast the state."""
 RETENTION_OPTIONS = ("retain", "max_snapshots")
 """These say what stays. A new value needs no full run, but all table configs of one output must agree on it."""
 
@@ -295,6 +318,13 @@ def parse_options(table: TableArgument | Location, given: Mapping[str, Any], *, 
     if options.catalog and not options.name:
         raise UsageError("A catalog was named, but no table in it.", "Add --name DB.TABLE.")
     return options
+
+
+def switching_format(tables: Sequence[Options]) -> list[Options]:
+    """Return the table configs of a run with `--switch-format`. One that gives no format stays as it is."""
+    if tables and not any(options.format for options in tables):
+        raise UsageError("--switch-format needs the format to switch to.", "Add --format iceberg or --format symlink.")
+    return [replace(options, switches_format=bool(options.format)) for options in tables]
 
 
 def parse_values(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -33,10 +33,11 @@ def gather(selected: Sequence[Options], unselected: Sequence[Options] = ()) -> l
         _, error = collisions[0]
         raise error
     in_iceberg = {options.output for options in (*selected, *unselected) if options.format == "iceberg"}
+    in_both = in_iceberg & {options.output for options in (*selected, *unselected) if options.format != "iceberg"}
     groups: dict[Target, list[Options]] = {}
     for options in selected:
-        if options.output in in_iceberg:  # Beside an Iceberg table config, one with no format is for manifests.
-            options = replace(options, default_format="symlink")
+        if options.output in in_both:
+            options = replace(options, has_both_formats=True)
         groups.setdefault(options.target, []).append(options)
     outputs = []
     for target, group in groups.items():

@@ -38,12 +38,6 @@ class TableConfiguration(Struct, frozen=True, kw_only=True):
     """This and `protocol` keep just enough to parse again, in one form whether from a commit or a checkpoint."""
 
     @property
-    def may_be_mapped_after_all(self) -> bool:
-        """Tell whether no mapping is recorded, although the protocol allows it and fields have physical names."""
-        has_physical_names = "delta.columnMapping.physicalName" in self.metadata["schemaString"]
-        return self.mapping == "none" and self.declares_mapping and has_physical_names
-
-    @property
     def data_fields(self) -> tuple[Field, ...]:
         partition_names = {field.name for field in self.partition_fields}
         return tuple(field for field in self.fields if field.name not in partition_names)

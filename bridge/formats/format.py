@@ -5,16 +5,19 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
-from bridge.delta.update import TableUpdate
-from bridge.errors import Notice
+from bridge.delta.replay import LogReplay
+from bridge.delta.update import Changes, TableUpdate
+from bridge.errors import BridgeError, Notice
+from bridge.publication.notes import Notes
 from bridge.publication.plan import Step
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion, Registration, State
 from bridge.publication.state_file import StateLayout
+from bridge.storage.location import Location
 from bridge.storage.store import Store
 
 if TYPE_CHECKING:
-    from bridge.catalogs.catalog import TableDefinition
+    from bridge.catalogs.catalog import CatalogTable, TableDefinition
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -32,13 +35,39 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Says why the run is a full one. It is None for an incremental run."""
     files_by_partition: Mapping[str, int] | None = None
     """Counts each partition's files, after a full run in a format whose state does not record that."""
+    notes: Notes = Notes()
+    """These are what the state will note once the steps have run."""
+    found_files: bool = False
+    """Says whether a full run found files of its format in the output."""
+    afterwards: tuple[Step, ...] = ()
+    """These steps run once the lease is let go, since they need the other format's lease."""
+
+    @classmethod
+    def to_keep(cls, publication: Publication, published: PublishedVersion) -> "Plan":
+        """Return a plan that stays at the published version, and does not read the log."""
+        nothing = Changes(
+            position=published.position,
+            configuration=published.configuration,
+            base_configuration=published.configuration,
+            base_time=0.0,
+            replay=LogReplay(),
+            with_statistics=lambda: nothing,
+        )
+        return cls(publication=publication, update=nothing, published=published)
 
     @property
     def other_registrations(self) -> list[Registration]:
         """Return the names that the output serves and that this run does not update."""
-        options = self.publication.options
-        own = (options.catalog_address, str(options.name)) if options.catalog else None
-        return [other for other in self.published.registrations if (other.catalog, other.name) != own]
+        return [other for other in self.published.registrations if other.key != self.publication.options.name_key]
+
+
+class Needs(Struct, frozen=True, kw_only=True):
+    """Says what queries may still read, apart from the published version and the snapshots that it lists."""
+
+    retention: float
+    """They may read all that was served within this many seconds."""
+    metadata_files: frozenset[str] = frozenset()
+    """Catalog tables point at these metadata files."""
 
 
 class Garbage(Struct, frozen=True, kw_only=True):
@@ -50,7 +79,6 @@ class Garbage(Struct, frozen=True, kw_only=True):
     """Lists the files in the slots of a table that is no longer atomic."""
     waiting: dict[str, float]
     """Says since when each copy has been unused, for the unused copies that must stay for now."""
-    has_expired_snapshots: bool = False
 
 
 class FileCounts(Struct, frozen=True, kw_only=True):
@@ -65,6 +93,8 @@ class Format(Protocol):
     state_layout: StateLayout
     fixed_options: Mapping[str, Any]
     """Switches off the options that mean nothing to this format."""
+    points_at_versions: bool
+    """Says whether a catalog table stays on the version that it was given. If not, it reads what is there now."""
     copies_folder: str
     folders: tuple[str, ...]
     """Lists the folders that the format writes in, which a purge leaves empty."""
@@ -98,8 +128,25 @@ class Format(Protocol):
         """Plan to stop serving the past versions that are no longer retained. Returns None if there are none."""
         return None
 
-    def find_garbage(self, publication: Publication, state: State) -> Garbage:
+    def has_idle_files(self, publication: Publication, published: PublishedVersion) -> bool:
+        """Tell whether a name has files that show a past version, and that only its catalog's cleanup can renew."""
+        return False
+
+    def find_damage(
+        self, publication: Publication, published: PublishedVersion | None, entry: "CatalogTable | None"
+    ) -> BridgeError | None:
+        """Spend a request or two to see whether the files that queries start from are there, and are ours."""
+
+    def find_garbage(self, publication: Publication, state: State, needs: Needs) -> Garbage:
         """Find our unused files from what the output really serves. The state only says how long each was unused."""
 
-    def own_files(self, output: Store) -> list[str]:
-        """List every file that the format wrote, except its state. The files that readers start from come first."""
+    def has_files(self, output: Store) -> bool:
+        """Tell whether the output holds a table in this format, even with no state."""
+
+    def own_files(self, output: Store) -> dict[str, int]:
+        """Return the size of every file of the format but its state. The files that readers start from come first."""
+
+
+def missing_from_output(file: Location) -> BridgeError:
+    cause = f"{file} is missing, so queries fail or lack rows."
+    return BridgeError(cause, "Run `regenerate --full`, with the name and its catalog.", code="output_damaged")

@@ -4,21 +4,25 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
 from msgspec.structs import replace
 
 from bridge.errors import StorageError
+from bridge.publication.notes import Notes
 from bridge.publication.state import PublishedVersion, State
 from bridge.publication.state_file import StateFile
-from bridge.storage.store import Conflict
+from bridge.storage.store import ABSENT, Conflict
 from bridge.threads import waiting_for
 
 logger = logging.getLogger(__name__)
 
 TERM = 20.0
 """A lease holds for this many seconds unless it is renewed."""
+
+Intent = Callable[[Notes], Notes]
+"""An intent returns the notes that must stand while a run holds the lease, and stay if the run dies."""
 
 
 class Lease:
@@ -30,7 +34,8 @@ class Lease:
        background, and passes to the next run once it has gone `TERM` without a renewal.
     """
 
-    def __init__(self, file: StateFile, os_locked: bool) -> None:
+    def __init__(self, file: StateFile, os_locked: bool, intent: Intent) -> None:
+        self._intent = intent
         self._file = file
         self._os_locked = os_locked
         self._name = f"{os.uname().nodename}:{os.getpid()}:{os.urandom(4).hex()}"
@@ -38,6 +43,7 @@ class Lease:
         self._ended = threading.Event()
         self._renewed = 0.0
         self._has_written = False
+        self._is_torn = False
         self._held = State()
         self.found = State()
         """Keeps the state as it was when we took the lease."""
@@ -53,14 +59,18 @@ class Lease:
             self.found = replace(self.found, published=published)
             self._write(replace(self._held, published=published))
 
-    def commit(self, published: PublishedVersion) -> None:
-        """Record that the output is now exactly this, and let go."""
-        self._end(replace(self.found, published=published, dirty=False))
+    def note_torn(self) -> None:
+        """Say that the run is about to fail, and leaves queries a mix of two versions."""
+        self._is_torn = True
 
-    def release(self, published: PublishedVersion | None) -> None:
+    def commit(self, published: PublishedVersion, notes: Notes) -> None:
+        """Record that the output is now exactly this, and let go."""
+        self._end(replace(self.found, published=published, notes=notes, dirty=False))
+
+    def release(self, published: PublishedVersion | None, notes: Notes) -> None:
         """Record a version and let go, leaving a clean output clean and a dirty output dirty."""
-        state = replace(self.found, published=published)
-        if self._held.holder == self._name or state != self.found:
+        state = replace(self.found, published=published, notes=notes)
+        if self.has_marked_dirty or state != self.found:
             self._end(state)
         self._ended.set()
 
@@ -71,18 +81,30 @@ class Lease:
             self._file.store.delete([self._file.layout.key])
             self._ended.set()
 
-    def _acquire(self, seen: State, mark_dirty: bool) -> None:
+    @property
+    def has_marked_dirty(self) -> bool:
+        return self._held.holder == self._name
+
+    def _acquire(self, seen: State, *, has_files: bool, even_if_full: bool) -> None:
         state = self._file.read(seen) if self._os_locked else seen
-        if self._os_locked and not mark_dirty:
-            self.found = self._held = state
-            return
+        try:
+            self._claim(state, has_files)
+        except StorageError as error:
+            if not (even_if_full and self._os_locked):
+                raise
+            self._held = self._file.read()
+            logger.info("Going on under the lock alone. %s", error.cause)
+
+    def _claim(self, state: State, has_files: bool) -> None:
         waiting_since = time.monotonic()
         while state.holder != self._name:  # If we are the holder, our write took effect although its reply was lost.
             if self._is_free(state, waiting_since):
                 self.found = state
+                if has_files and state.tag == ABSENT:
+                    self.found = replace(state, notes=Notes(has_lost_names=True))
                 self._renewed = time.monotonic()
                 with suppress(Conflict):
-                    state = self._file.write(self._claimed(state))
+                    state = self._file.write(self._claimed(replace(state, notes=self._intent(self.found.notes))))
                     break
             logger.debug("Waiting for the lease of %s, held by %s", self._file.location, state.holder or "another run")
             time.sleep(min(0.05 + (time.monotonic() - waiting_since) / 4, TERM / 20))
@@ -132,8 +154,9 @@ class Lease:
 
     def _abandon(self) -> None:
         try:
-            if not self._ended.is_set() and self._held.holder == self._name:
-                self._end(replace(self.found, dirty=self.found.dirty or self._has_written))
+            if not self._ended.is_set() and self.has_marked_dirty:
+                notes = replace(self._held.notes, is_torn=self._is_torn or self._held.notes.is_torn)
+                self._end(replace(self.found, dirty=True, notes=notes) if self._has_written else self.found)
         except Conflict:
             if self._has_written:  # We may have written over our successor's work, so the caller must repair it.
                 raise
@@ -144,18 +167,50 @@ class Lease:
 
 
 @contextmanager
-def hold(file: StateFile, seen: State, *, mark_dirty: bool = True) -> Iterator[Lease]:
+def hold(
+    file: StateFile,
+    seen: State,
+    *,
+    intent: Intent = lambda notes: notes,
+    has_files: bool = False,
+    even_if_full: bool = False,
+) -> Iterator[Lease]:
     """Wait for the lease. `seen` is the state as last read, which spares a request if it still stands.
 
-    Without `mark_dirty`, a lease on local disk is taken with no write, so it can be had when the disk is full.
+    If the output `has_files` of this format but no state, the new state notes that an earlier one was lost. With
+    `even_if_full`, an OS lock is enough when the state cannot be written.
     """
     with file.store.lock(file.layout.lock_key) as os_locked:
-        lease = Lease(file, os_locked)
+        lease = Lease(file, os_locked, intent)
         try:
             with nullcontext() if os_locked else waiting_for(f"another run to let go of the lease in {file.location}"):
-                lease._acquire(seen, mark_dirty)
+                lease._acquire(seen, has_files=has_files, even_if_full=even_if_full)
             if not os_locked:
                 threading.Thread(target=lease._keep_alive, daemon=True).start()
             yield lease
         finally:
             lease._abandon()
+
+
+@contextmanager
+def hold_to_delete(file: StateFile, seen: State) -> Iterator[Lease]:
+    """Hold the lease for deleting, which must work on a full disk too. A holder that loses it leaves the output dirty.
+
+    One of its deletes may have arrived late, and taken a file that the next holder had put back in use.
+    """
+    try:
+        with hold(file, seen, has_files=True, even_if_full=True) as lease:
+            yield lease
+    except Conflict:
+        with hold(file, file.read(), has_files=True) as lease:
+            lease.guard()
+        raise
+
+
+def add_note(file: StateFile, change: Callable[[State], Notes | None]) -> None:
+    """Change the notes of an existing state, without waiting for the lease. A run that holds it knows better."""
+    with file.store.lock(file.layout.lock_key) as os_locked, suppress(Conflict):
+        state = file.read()
+        is_held = not os_locked and state.holder and state.expires > time.time()
+        if state.serial and not is_held and (notes := change(state)):
+            file.write(replace(state, notes=notes))

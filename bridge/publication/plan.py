@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from bridge.errors import Notice
 from bridge.publication.lease import Lease
 from bridge.storage.store import Store
 
@@ -44,6 +45,8 @@ class Step(Struct, frozen=True, kw_only=True):
     """Says whether a query could notice that the step is needed. It is false for bookkeeping."""
     size: int = 0
     """Counts the bytes that the step copies."""
+    warning: Notice | None = None
+    """Says what the step costs queries, if the user should know before it runs."""
 
 
 def no_progress(task: str, items: int) -> Callable[[], None]:
@@ -57,6 +60,7 @@ class Runner:
         """Take the lease to run under. Steps that touch only the catalog need none."""
         self._lease = lease
         self.progress = progress
+        self.finished: list[Step] = []
 
     def guard(self) -> None:
         if self._lease:
@@ -69,6 +73,7 @@ class Runner:
                 logger.debug("%s: %s%s", step.phase.name.capitalize(), step.changes[0], more)
                 self.guard()
             step.run(self)
+            self.finished.append(step)
 
     def delete(self, store: Store, keys: Sequence[str]) -> None:
         for start in range(0, len(keys), _DELETES_AT_A_TIME):
@@ -81,5 +86,14 @@ def in_order(steps: Iterable[Step]) -> tuple[Step, ...]:
     return tuple(sorted(steps, key=lambda step: step.phase))
 
 
-def catalog_step(change: str, call: Callable[[], object], phase: Phase = Phase.COMMIT, *, drift: bool = True) -> Step:
-    return Step(phase=phase, action="catalog", changes=(change,), run=lambda runner: call(), drift=drift)
+def catalog_step(
+    change: str,
+    call: Callable[[], object],
+    phase: Phase = Phase.COMMIT,
+    *,
+    drift: bool = True,
+    warning: Notice | None = None,
+) -> Step:
+    return Step(
+        phase=phase, action="catalog", changes=(change,), run=lambda runner: call(), drift=drift, warning=warning
+    )

@@ -7,11 +7,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bridge.config.options import REMEMBERED_BY_OUTPUT, RETENTION_OPTIONS, Options
+from bridge.config.options import REMEMBERED_BY_OUTPUT, RETENTION_OPTIONS, SHAPING_FILES, Options
 from bridge.delta.log import DeltaLog
 from bridge.delta.update import Snapshot, TableUpdate
-from bridge.errors import Refused, UsageError, did_you_mean
-from bridge.publication.state import PublishedVersion
+from bridge.errors import Notice, Refused, UsageError, did_you_mean
+from bridge.publication.state import CHECKS, PublishedVersion
 from bridge.storage.location import Location, split_url
 from bridge.storage.registry import open_store
 from bridge.storage.store import Store
@@ -32,6 +32,8 @@ class Publication(Struct, frozen=True, kw_only=True):
     """Says whether every data file's footer is checked for the `readers`, or only a sample."""
     probes_output: bool = False
     """Says whether an incremental run spends a request to check that the output was not deleted."""
+    former_read_as: str | None = None
+    """Gives the `read_as` of the format that the name is leaving, by which its catalog table knows the output."""
     allows_maintenance: bool = True
     """Says whether this run may compact manifests and expire snapshots, which the catalog must then learn of."""
 
@@ -96,6 +98,7 @@ class Publication(Struct, frozen=True, kw_only=True):
             retired=retired,
             has_misread_files=has_misread_files,
             format_state=format_state,
+            checks=CHECKS,
         )
 
     def with_retention(self, published: PublishedVersion) -> PublishedVersion:
@@ -108,8 +111,20 @@ class Publication(Struct, frozen=True, kw_only=True):
         if self.options.read_as and self.options.read_as == before.options.get("read_as"):
             return True
         if before.output:
-            return before.output == str(self.options.output)
+            return self.options.output.is_same_folder(before.output)
         return before.table == str(self.options.table) or self.options.table.key_of(self.options.output) is None
+
+    def changes_options(self, before: PublishedVersion) -> bool:
+        """Tell whether an option that shapes the files differs from what the published version was made with."""
+        return not self.options.select(SHAPING_FILES).items() <= before.options.items()
+
+    def vacuum_warnings(self) -> list[Notice]:
+        """Warn of an output that VACUUM looks into. It passes over only folders that start with _ or a dot."""
+        path = self.options.table.key_of(self.options.output)
+        if not path or path.startswith(("_", ".")):
+            return []
+        text = f"{self.options.output} lies in the table's folder, so VACUUM may delete our files there."
+        return [Notice(code="vacuum_risk", text=f"{text} Choose an --output outside it, or one that starts with _.")]
 
     def check_source(self, snapshot: Snapshot, before: PublishedVersion | None) -> None:
         """Refuse a snapshot of another table than the output's, and a past snapshot that has lost files."""
@@ -136,7 +151,8 @@ class Publication(Struct, frozen=True, kw_only=True):
         configuration = update.configuration
         names = [name.lower() for name in (*(field.name for field in configuration.fields), *configuration.void_fields)]
         for name in self.options.skip_column:
-            if name not in names and name not in remembered.get("skip_column", ()):
+            is_new = "skip_column" in self.options.given and name not in remembered.get("skip_column", ())
+            if is_new and name not in names:
                 raise UsageError(f"The table has no column {name!r} to skip.", did_you_mean(name, names))
         asks_for_atomic = self.options.atomic and "atomic" in self.options.given
         if asks_for_atomic and not (self.options.catalog or remembered.get("atomic")):

@@ -7,7 +7,11 @@ from msgspec import Struct, field
 
 from bridge.delta.log_segment import LogPosition
 from bridge.delta.table_configuration import TableConfiguration
+from bridge.publication.notes import NameKey, Notes
 from bridge.storage.store import ABSENT
+
+CHECKS = 1
+"""Numbers our checks on tables. Raise it when a release adds one, and each output then gets one full run."""
 
 
 class Registration(Struct, frozen=True, kw_only=True):
@@ -34,7 +38,15 @@ class Registration(Struct, frozen=True, kw_only=True):
     """Gives each partition column as its name and its type."""
     metadata_file: str = ""
     """Names the metadata file that the catalog table points at, in a format that has such a file."""
+    behind_since: float = 0.0
+    """Says when the name fell behind, if it is. It is 0 if an earlier release left it behind."""
+    leftovers_since: float = 0.0
+    """Says when the name changed its format, as long as the catalog may hold partitions or tables of the old one."""
     unknown_keys: Mapping[str, Any] = {}
+
+    @property
+    def key(self) -> NameKey:
+        return self.catalog, self.name
 
     def __str__(self) -> str:
         return f"{self.name} in {self.catalog}" if self.catalog else self.name
@@ -59,6 +71,10 @@ class PublishedVersion(Struct, frozen=True, kw_only=True):
     """Says whether a footer has shown that a file needs a copy. From then on every footer must be opened."""
     format_state: Mapping[str, Any]
     """Holds whatever the format needs to build on this version, as JSON values."""
+    checks: int = 0
+    """Says which revision of `CHECKS` the files have passed."""
+    missing_file: str = ""
+    """Names a data file of this version that was found missing, by its path in the table or else by its URL."""
 
     @property
     def version(self) -> int:
@@ -71,6 +87,7 @@ class State(Struct, frozen=True, kw_only=True):
     published: PublishedVersion | None = None
     dirty: bool = False
     """A run began to write and did not finish, so the output may hold anything."""
+    notes: Notes = Notes()
     holder: str = ""
     """Names the run that has the lease, until `expires`."""
     expires: float = 0.0

@@ -1,7 +1,7 @@
 """Read and write the state's file. It holds the lease too, so that one conditional write guards both.
 
 The first release of format 1 takes an unknown key in `published` for damage, and ignores one at the top. So every key
-that was added since lies in `extension`, and a hook and a watcher of different releases can share an output.
+that was added since lies in `extension` or `notes`, and a hook and a watcher of different releases can share an output.
 """
 
 import json
@@ -20,6 +20,7 @@ from bridge.config.options import OPTIONS, REMEMBERED_BY_NAME, REMEMBERED_BY_OUT
 from bridge.delta.log_segment import LogPosition
 from bridge.delta.table_configuration import parse_configuration
 from bridge.errors import Malformed, Refused, UsageError
+from bridge.publication.notes import Notes
 from bridge.publication.state import PublishedVersion, Registration, State
 from bridge.publication.text_map import TextMap
 from bridge.storage.store import Store
@@ -75,6 +76,8 @@ class _Extension(Struct):
     has_misread_files: bool = False
     registrations: list[dict[str, Any]] | None = None
     format_state: dict[str, Any] = {}
+    checks: int = 0
+    missing_file: str = ""
 
 
 class StateFile:
@@ -94,7 +97,7 @@ class StateFile:
             return self._decode(blob.data, blob.tag)
         except (Malformed, RecursionError, ValueError, msgspec.ValidationError) as error:
             logger.info("The state %s is damaged: %s", self.location, error)
-            return State(tag=blob.tag)
+            return State(tag=blob.tag, notes=Notes(has_lost_names=True))
 
     def write(self, state: State) -> State:
         """Replace the state that has `state.tag`, or raise Conflict."""
@@ -115,6 +118,7 @@ class StateFile:
         return State(
             published=_decode_published(published, extension or {}, self.layout) if published else None,
             dirty=header.dirty,
+            notes=_decode_notes(document),
             holder=header.holder.name if header.holder else "",
             expires=header.holder.expires if header.holder else 0.0,
             serial=header.serial,
@@ -166,7 +170,21 @@ def _encode(state: State) -> bytes:
         "extension_checksum": isal_zlib.crc32(extension_text),
         "extension": extension_text,
     }
+    notes = msgspec.to_builtins(state.notes)
+    document |= {"notes_serial": state.serial, "notes_checksum": isal_zlib.crc32(_dumps(notes)), "notes": notes}
     return _dumps(document) + b"\n"
+
+
+def _decode_notes(document: Mapping[str, Any]) -> Notes:
+    if "notes" not in document:
+        return Notes()
+    if document.get("notes_checksum") != isal_zlib.crc32(_dumps(document["notes"])):
+        raise Malformed("its notes' checksum is wrong")
+    notes = msgspec.convert(document["notes"], Notes)
+    if document.get("notes_serial") == document["serial"]:
+        return notes
+    # An earlier release has written the state since. It keeps our notes as they were, even if it publishes.
+    return replace(notes, errors=(), is_torn=False, retirement=None)
 
 
 def _decode_published(raw_published: Any, raw_extension: Any, layout: StateLayout) -> PublishedVersion:
@@ -206,6 +224,8 @@ def _decode_published(raw_published: Any, raw_extension: Any, layout: StateLayou
         registrations=registrations,
         retired=published.retired,
         format_state=format_state,
+        checks=extension.checks,
+        missing_file=extension.missing_file,
     )
 
 
@@ -233,6 +253,8 @@ def _encode_extension(published: PublishedVersion, earlier: Mapping[str, Any]) -
         "options": options,
         "output": published.output,
         "pinned": published.pinned,
+        "checks": published.checks,
+        "missing_file": published.missing_file,
         "has_misread_files": published.has_misread_files,
         "registrations": [_encode_registration(registration) for registration in published.registrations],
         "format_state": {key: value for key, value in published.format_state.items() if not isinstance(value, TextMap)},

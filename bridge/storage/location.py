@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from urllib.parse import unquote
 
 from msgspec import Struct
@@ -37,6 +38,17 @@ class Location(Struct, frozen=True, kw_only=True):
     def shares_bucket(self, other: "Location") -> bool:
         """Tell whether both locations lie in one bucket, or both on the local disk."""
         return self.scheme == other.scheme and self.host == other.host
+
+    def is_same_folder(self, url: str) -> bool:
+        """Tell whether a URL names this very folder, even by another path, such as through a symbolic link."""
+        other = split_url(url)
+        if other == self:
+            return True
+        with suppress(OSError, ValueError):
+            return (
+                other is not None and other.scheme == self.scheme == "file" and os.path.samefile(other.path, self.path)
+            )
+        return False
 
     def key_of(self, other: "Location") -> str | None:
         """Return the path of `other` below this location: empty if they are the same, and None if it is outside."""

@@ -7,26 +7,29 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 
 from msgspec.structs import replace
 
-from bridge.commands.gc import collect_garbage
-from bridge.commands.result import Attempt, Result, try_each
-from bridge.commands.status.status import Copies, count_copies
-from bridge.commands.sync import sync
+from bridge.commands.result import Attempt
+from bridge.commands.status.health import health_after_sync, status_of
+from bridge.commands.status.status import Health, worst
+from bridge.commands.sync import Depth, sync
 from bridge.config.options import Options
 from bridge.config.outputs import Output
 from bridge.delta.log import DeltaLog
 from bridge.delta.log_segment import LogPosition
-from bridge.formats.registry import open_publication
-from bridge.publication.state import PublishedVersion
+from bridge.errors import BridgeError, LogError, Refused, UsageError, as_bridge_error
+from bridge.watcher.housekeeping import Housekeeping
 
 logger = logging.getLogger(__name__)
 
 MAX_BACKOFF = 60.0
 NOTICE_RECREATION_WITHIN = 50.0
-_LONGEST_PAUSE = 3600.0
+INSPECT_EVERY = 280.0
+"""Every so many seconds each name gets a quick `status`, so that damage shows within five minutes."""
+_CHECK = Depth(full_because="its periodic check is due", every_file=True)
+_REPAIR = Depth(full_because="what we published was damaged")
+_MENDED_BY_A_FULL_RUN = ("entry_changed", "entry_missing", "output_damaged")
 
 
 class FollowedTable:
@@ -37,23 +40,27 @@ class FollowedTable:
 
     def __init__(self, output: Output, interval: float, check_every: float) -> None:
         self.output = output
-        self.table_configs = table_configs = tuple(output)
-        self.options = table_configs[0]
-        self.format = self.options.format
+        self.table_configs = tuple(output)
+        self.options = self.table_configs[0]
+        self.formats = [options.format for options in self.table_configs]
+        """These are the formats of the table configs, as the last sync found them."""
         self._interval = interval
         self._check_every = check_every
         self._position: LogPosition | None = None
         self._retries = 0
-        # The first check comes at a random time, so that a thousand tables are not all checked in the same second.
+        # The first checks come at random times, so that a thousand tables are not all checked in the same second.
         self._next_check = time.monotonic() + check_every * random.uniform(0.5, 1)
+        self._next_inspection = time.monotonic() + INSPECT_EVERY * random.uniform(0.5, 1)
         self._due = 0.0
         self._last_recreation_check = -math.inf
         self._sync_requests: deque[Callable[[bool], None]] = deque()
+        self._healths: Sequence[Health] = ()
+        self._needs_sync = False
         self.last: Attempt | None = None
         self.latest: int | None = None
         self.behind_since: float | None = None
         self.last_success: float | None = None
-        self.housekeeping = Housekeeping(table_configs)
+        self.housekeeping = Housekeeping(output)
         self.failures = 0
         self.took = 0.0
         """The last poll took this many seconds."""
@@ -66,26 +73,42 @@ class FollowedTable:
     def due(self) -> float:
         if self._sync_requests and not self._retries:
             return 0.0
-        return min(self._due, time.monotonic() + self.housekeeping.due - time.time())
+        return min(self._due, self._next_inspection, time.monotonic() + self.housekeeping.due - time.time())
 
     @property
-    def state(self) -> str | None:
-        """Return the state as `status` names it, or None before the first poll."""
-        if self.last is None:
+    def healths(self) -> Sequence[Health]:
+        """Return what `status` says of each table config, or nothing before the first poll."""
+        if not self.behind_since:
+            return self._healths
+        return [
+            worst([health, Health(state="behind", cause="A commit is not published yet.")]) for health in self._healths
+        ]
+
+    def inspect_if_due(self) -> Attempt | None:
+        """Take each name's status if that is due, and have the next poll mend what it can. Return any new damage."""
+        if time.monotonic() < self._next_inspection:
             return None
-        if self.last.error:
-            return self.last.outcome
-        return "behind" if self.behind_since else "current"
+        self._next_inspection = time.monotonic() + INSPECT_EVERY
+        if self._retries or not self._healths:  # Each failed sync is followed by a status anyway.
+            return None
+        earlier, self._healths = self._healths, [self._health_of(options) for options in self.table_configs]
+        self._needs_sync = any(health.state != "current" for health in self._healths)
+        for number, health in enumerate(self._healths):
+            if health.state == "broken" and health.code != earlier[number].code:
+                error = BridgeError(health.cause or "", code=health.code)
+                return self._about(number, Attempt.failure(self.options.table, error))
+        return None
 
     def run_gc_if_due(self) -> Attempt | None:
         """Run `gc` if it is due, even if the last sync failed. Return what there is to report."""
         if time.time() < self.housekeeping.due:
             return None
         try:
-            deleted = self.housekeeping.run()
+            note = self.housekeeping.run()
         except Exception as error:
-            return None if self.last and self.last.error else Attempt.failure(self.options.table, error)
-        return Attempt(table=str(self.options.table), note=f"gc deleted files ({deleted:,})") if deleted else None
+            self._needs_sync = True  # It may have left the output dirty.
+            return None if self.last and self.last.error else self._about(0, Attempt.failure(self.options.table, error))
+        return self._about(0, Attempt(table=str(self.options.table), note=note)) if note else None
 
     def request_sync(self, then: Callable[[bool], None]) -> None:
         """Ask for a poll, from any thread. `then` learns whether the first poll that starts after now succeeds."""
@@ -104,10 +127,15 @@ class FollowedTable:
         sync_requests = [self._sync_requests.popleft() for _ in range(len(self._sync_requests))]
         check_is_due = started >= self._next_check
         try:
-            if self._has_changed(was_requested=bool(sync_requests or self._retries)) or check_is_due or self._retries:
-                self.last = self._sync(full=check_is_due)
+            has_changed = self._has_changed(was_requested=bool(sync_requests or self._retries))
         except Exception as error:
-            self.last = Attempt.failure(self.options.table, error)
+            failure = as_bridge_error(error)
+            self.last = self._about(0, Attempt.failure(self.options.table, failure))
+            self._healths = [Health.of_error(failure)] * len(self.table_configs)
+        else:
+            if has_changed or check_is_due or self._retries or self._needs_sync:
+                self.last = self._sync(self._depth(check_is_due))
+        if self.last and self.last.error:
             self._back_off()
         else:
             self._retries = 0
@@ -125,21 +153,52 @@ class FollowedTable:
         is_worth_reporting = self.last.outcome == "updated" or _condition(self.last) != _condition(previous)
         return self.last if is_worth_reporting else None
 
-    def _sync(self, *, full: bool) -> Attempt:
-        """Sync every table config, and then raise the first failure, if there was one."""
-        failures: list[Attempt] = []
-        synced = try_each(partial(sync, full=full), self.table_configs, failures.append)
-        results: list[Result] = []
-        for result, published in synced:
-            if not results:  # A commit may land between two syncs. The first has not seen it, so it must count as new.
+    def _depth(self, check_is_due: bool) -> Depth:
+        if check_is_due:
+            return _CHECK
+        if any(health.code in _MENDED_BY_A_FULL_RUN for health in self._healths):
+            return _REPAIR
+        return Depth(probe=not self._healths)
+
+    def _sync(self, depth: Depth) -> Attempt:
+        """Sync every table config. Return the first failure, or else the first update, or else the first result."""
+        self._needs_sync = False
+        attempts: list[Attempt] = []
+        healths = []
+        for number, options in enumerate(self.table_configs):
+            try:
+                result, published = sync(options, depth)
+                self.housekeeping.note_sync(published, updated=result.outcome == "updated", full=depth is _CHECK)
+            except Exception as error:
+                failure = as_bridge_error(error)
+                attempts.append(self._about(number, Attempt.failure(options.table, failure)))
+                healths.append(self._health_of(options, failure))
+                continue
+            if all(attempt.error for attempt in attempts):
+                # A commit may land between two syncs. The first has not seen it, so it must count as new.
                 self._position = published.position
             self.latest = published.version
-            self.format = result.format
-            self.housekeeping.note_sync(published, updated=result.outcome == "updated", full=full)
-            results.append(result.without_changes())
-        if failures and failures[0].error:
-            raise failures[0].error
-        return Attempt.of(next((result for result in results if result.outcome == "updated"), results[0]))
+            self.formats[number] = result.format
+            attempts.append(self._about(number, Attempt.of(result.without_changes())))
+            healths.append(health_after_sync(options, published))
+        self._healths = healths
+        return min(attempts, key=lambda attempt: (attempt.error is None, attempt.outcome != "updated"))
+
+    def _health_of(self, options: Options, failure: BridgeError | None = None) -> Health:
+        """Return what `status` says of a name. If its sync has just failed, spare `status` from meeting that again."""
+        if failure and failure.code in ("no_answer", "unexpected"):
+            return Health.of_error(failure)
+        planning_error = failure if isinstance(failure, LogError | Refused | UsageError) else None
+        try:
+            status = status_of(options, planning_error=planning_error)
+        except Exception as error:
+            return Health.of_error(as_bridge_error(error))
+        self.formats[self.table_configs.index(options)] = status.format or ""
+        return status.health
+
+    def _about(self, number: int, attempt: Attempt) -> Attempt:
+        name = self.table_configs[number].name
+        return replace(attempt, name=str(name) if name else None, format=self.formats[number] or "symlink")
 
     def _back_off(self) -> None:
         self._retries += 1
@@ -174,62 +233,8 @@ class FollowedTable:
 
 
 def _condition(attempt: Attempt | None) -> object:
-    """Return an attempt's error without its digits: counts and timings change while the condition does not."""
-    return attempt and [character for character in str(attempt.error or "") if not character.isdigit()]
-
-
-class Housekeeping:
-    """This class counts a table's copies, and runs `gc` by the wall clock if `retain` is given or remembered."""
-
-    def __init__(self, table_configs: Sequence[Options]) -> None:
-        self._table_configs = table_configs
-        self._retain = table_configs[0].retain
-        self._last_run = self._last_update = 0.0
-        self._due = 0.0
-        self._has_copies = False
-        self.copies = Copies()
-
-    @property
-    def due(self) -> float:
-        """Return when `gc` is next due. Runs are kept some way apart, since a busy table always has something due."""
-        if self._retain is None:
-            return math.inf
-        return max(self._due, self._last_run + min(self._retain / 20, _LONGEST_PAUSE))
-
-    def note_sync(self, published: PublishedVersion, *, updated: bool, full: bool) -> None:
-        self._retain = published.options.get("retain")
-        now = time.time()
-        if updated:
-            self._last_update = now
-            self._due = min(self._due, now + (self._retain or 0))
-        if full:  # Another run may have left garbage.
-            self._due = min(self._due, now)
-        had_copies = self._has_copies
-        self._has_copies = bool(published.options.get("rewrite") or published.retired)
-        if self._has_copies and (updated or full or not had_copies):
-            self._count()
-
-    def run(self) -> int:
-        """Run `gc`, and return the number of files that it deleted."""
-        assert self._retain is not None
-        self._last_run = now = time.time()
-        self._due = now + _LONGEST_PAUSE / 60  # If this run fails, retry then.
-        options = replace(self._table_configs[0], retain=self._retain)
-        garbage, _ = collect_garbage(options)
-        deleted = len(garbage.files) + len(garbage.other_files)
-        if len(self._table_configs) > 1:  # The other names must leave the snapshots that have just expired.
-            for other in self._table_configs[1:]:
-                sync(other)
-            garbage, _ = collect_garbage(options)
-            deleted += len(garbage.files)
-        later = [since + self._retain for since in (*garbage.waiting.values(), self._last_update)]
-        self._due = min((moment for moment in later if moment >= now), default=math.inf)
-        if garbage.waiting:  # An overdue file is held by a snapshot that is just about to expire.
-            self._due = min(self._due, max(min(garbage.waiting.values()) + self._retain, now + self._retain / 20))
-        if self._has_copies:
-            self._count()
-        return deleted
-
-    def _count(self) -> None:
-        publication, _, state = open_publication(self._table_configs[0])
-        self.copies = count_copies(publication, state.published)
+    """Return an attempt's trouble without its digits: counts and timings change while the condition does not."""
+    if attempt is None:
+        return None
+    has_missing_file = attempt.result is not None and "data_file_missing" in attempt.result.warning_codes
+    return has_missing_file, [character for character in str(attempt.error or "") if not character.isdigit()]

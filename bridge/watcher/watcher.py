@@ -125,7 +125,7 @@ class Watcher:
 
     def _poll(self, table: FollowedTable) -> None:
         try:
-            for work in (table.poll, table.run_gc_if_due):
+            for work in (table.inspect_if_due, table.poll, table.run_gc_if_due):
                 if attempt := work():
                     self._report(attempt)
         finally:

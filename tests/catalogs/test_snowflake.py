@@ -124,6 +124,7 @@ def test_an_iceberg_table_is_replaced_with_its_delta_table_and_takes_a_views_nam
     with pytest.raises(bridge.CatalogError, match="in the format symlink"):
         bridge.regenerate(events.uri, format="iceberg", **OPTIONS)
     bridge.regenerate(events.uri, format="iceberg", adopt=True, **OPTIONS)
+    bridge.gc(events.uri, retain=0, **OPTIONS)
     assert list(account.objects) == [("OBJECTS", "EVENTS")]
     shutil.rmtree(events.path / "_delta_log")
     bridge.regenerate(events.add("Rome").uri, format="iceberg", **OPTIONS)

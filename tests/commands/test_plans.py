@@ -2,7 +2,7 @@
 
 import bridge
 from bridge.commands.context import open_context
-from bridge.commands.sync import make_plan
+from bridge.commands.sync import Depth, make_plan
 from bridge.config.keywords import Keywords
 from bridge.config.options import OPTIONS, parse_options
 from harness.actions import delete_rows
@@ -17,7 +17,7 @@ def test_files_are_written_then_pointed_at_then_retired(events, memory):
     delete_rows(events, oslo, [0])
     before = manifests(events.uri), dict(memory.tables)
     with open_context(parse_options(events.uri, options)) as context:
-        plan = make_plan(context, context.state_file.read(), None)
+        plan = make_plan(context, context.state_file.read(), Depth())
     assert [(step.phase.name, *step.changes) for step in plan.steps] == [
         ("PREPARE", f"copy {oslo['path']}"),
         ("WRITE", *(f"write _symlink_format_manifest/city={city}/manifest" for city in ("Oslo", "Rome"))),

@@ -40,7 +40,7 @@ def test_status(events, cli):
         "catalog_version": None, "warnings": [], "outcome": "unchanged", "mode": None, "written": 0, "deleted": 0,
         "reason": None, "code": None, "warning_codes": [], "format": "symlink", "metadata_location": None,
         "name": None, "state": "current", "cause": None, "pinned": False, "copies": 0, "copy_bytes": 0,
-        "unused_copy_seconds": 0,
+        "unused_copy_seconds": 0, "failed_at": None, "retired_format": None, "retired_bytes": 0,
     }  # fmt: skip
     events.add("\\N").delta.delete("city = 'Lima'")
     behind = status()
@@ -53,7 +53,7 @@ def test_status(events, cli):
 def test_status_warns_of_many_files_and_of_each_engines_limits(table, cli):
     fields = {"id": "long", "raw": "binary", "p": "long"}
     table.commit(protocol(), metadata(fields, ["p"]), *(add(f"f{n}", {"p": "1"}) for n in range(1001)))
-    crowded, redshift = cli("status", table.uri, "--json").json()[0]["warnings"]
+    _, crowded, redshift = cli("status", table.uri, "--json").json()[0]["warnings"]
     assert "p=1 has 1,001" in crowded
     assert redshift.startswith("Redshift Spectrum cannot represent the column 'raw'")
 

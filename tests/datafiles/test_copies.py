@@ -192,9 +192,9 @@ def test_gc_between_a_syncs_plan_and_its_writes(thinned, cli, monkeypatch):
     thinned.commit({"remove": thinned.adds()[-1]}, {"add": first})
     hold = bridge.commands.sync.hold
 
-    def collect_first(*arguments):
+    def collect_first(*arguments, **keywords):
         assert cli("gc", thinned.uri, "--retain", "0", "--json").json()[0]["deleted"] == 1
-        return hold(*arguments)
+        return hold(*arguments, **keywords)
 
     monkeypatch.setattr(bridge.commands.sync, "hold", collect_first)
     assert bridge.regenerate(thinned.uri).copies == 1

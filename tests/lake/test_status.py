@@ -24,29 +24,29 @@ def test_one_row_each_worst_first_then_a_total(lake, run, memory, format):
 
     lines = run("status", "--json").json()
     assert [(line["name"], line["state"], line["lag_commits"], line["code"]) for line in lines] == [
-        ("x.broken", "failed", None, "log_damaged"),
+        ("x.dropped", "broken", 0, "entry_missing"),
+        ("x.broken", "failed", 1, "log_damaged"),
         ("hr.staff", "refused", 1, "needs_rewrite"),
         ("sales.items", "behind", 2, None),
-        ("x.dropped", "behind", 0, None),
         ("x.new", "behind", None, None),
         ("sales.eu_orders", "current", 0, None),
         ("x.fine", "current", 0, None),
     ]
-    assert ({line["format"] for line in lines}, lines[1]["outcome"]) == ({format}, "refused")
+    assert ({line["format"] for line in lines}, lines[2]["outcome"]) == ({format}, "refused")
     text = run("status").out.splitlines()
-    assert (len(text), text[-1]) == (9, "7 tables: 1 failed, 1 refused, 3 behind, 2 current")
-    assert text[2].split()[:5] == ["hr.staff", format, "refused", "1", "commit,"]
-    assert "deletion vectors" in text[2]
+    assert (len(text), text[-1]) == (9, "7 tables: 1 broken, 1 failed, 1 refused, 2 behind, 2 current")
+    assert text[3].split()[:5] == ["hr.staff", format, "refused", "1", "commit,"]
+    assert "deletion vectors" in text[3]
     assert [line["state"] for line in run("status", "--json", "--full").json()] == [line["state"] for line in lines]
     assert [run("status", "hr.staff", *flag).status for flag in ([], ["--check"])] == [0, 1]
 
 
-def test_a_current_table_costs_a_state_and_a_listing(bucket, wire, cli):
+def test_a_current_table_costs_two_states_a_listing_and_one_probe(bucket, wire, cli):
     tables = [Table(f"{bucket}/{n}").add("Oslo", "Lima").uri for n in range(3)]
     for table in tables:
         bridge.regenerate(table)
     assert cli("status", *tables, "--check", "--storage-options", f"endpoint={wire.url}").status == 0
-    assert len(wire.requests) == 2 * len(tables)
+    assert len(wire.requests) == 4 * len(tables)
 
 
 @pytest.mark.parametrize("format", ["symlink", "iceberg"])

@@ -132,6 +132,8 @@ def test_what_the_state_has_beside_the_first_releases_keys(oslo, memory):
         "output": f"{oslo.url}/out",
         "options": {"retain": 3600},
         "pinned": False,
+        "checks": 1,
+        "missing_file": "a.parquet",
         "has_misread_files": False,
         "format_state": {"scattered": ["City=Oslo"], "volumes": {"City=Oslo": [None, 1]}, "volumes_version": 0},
         "registrations": [
@@ -142,7 +144,7 @@ def test_what_the_state_has_beside_the_first_releases_keys(oslo, memory):
                     "external_volume": "", "volume_url": "", "catalog_integration": "",
                 },
                 "uses_sides": False, "follows_files": False, "uses_templates": False, "columns": {"id": "long"},
-                "partition_columns": ["city string"], "metadata_file": "",
+                "partition_columns": ["city string"], "metadata_file": "", "behind_since": 0, "leftovers_since": 0,
             }
         ],
     }  # fmt: skip

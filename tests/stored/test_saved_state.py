@@ -30,9 +30,10 @@ def published(filesystem):
     return json.loads(filesystem.cat(f"{URL}/_delta_bridge/state.json"))["published"]
 
 
-def test_the_next_commit_builds_on_it(filesystem):
+def test_the_next_run_applies_the_new_checks_and_keeps_the_manifests_that_are_right(filesystem):
     result = bridge.regenerate(URL)
-    assert (result.mode, result.written, result.deleted) == ("incremental", 1, 1)
+    assert (result.mode, result.written, result.deleted) == ("full", 1, 1)
+    assert bridge.regenerate(URL).mode == "incremental"
     assert (
         filesystem.cat(f"{URL}/_symlink_format_manifest/city=Oslo/manifest")
         == b"s3a://lake/events/a.parquet\ns3a://lake/events/c.parquet\n"
@@ -41,7 +42,9 @@ def test_the_next_commit_builds_on_it(filesystem):
 
 def test_its_options_and_the_ages_of_its_copies_are_kept(filesystem):
     before = published(filesystem)
+    for copy in before["retired"]:  # The sample has no Parquet files.
+        filesystem.pipe(f"{URL}/{copy}", b"")
     bridge.regenerate(URL)
     after = published(filesystem)
     assert (after["version"], after["serving"]) == (2, before["serving"])
-    assert before["retired"].items() < after["retired"].items()
+    assert before["retired"].items() <= after["retired"].items()

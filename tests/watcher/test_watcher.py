@@ -83,7 +83,7 @@ def test_a_table_in_trouble_backs_off_is_told_once_and_recovers(table):
         if change:
             change()
         for _ in range(4):
-            told += filter(None, [followed.poll()])
+            told += filter(None, [followed.poll(), followed.run_gc_if_due()])
             waits.append(round(followed.due - time.monotonic()))
     assert [report.outcome for report in told] == ["failed", "refused", "updated"]
     assert waits == [1, 2, 4, 8, 16, 32, 60, 60, 0, 0, 0, 0]
@@ -96,10 +96,10 @@ def test_slow_tables_delay_no_other_and_are_finished_on_stop(tmp_path, events, m
         followed_table.sync,
     )
 
-    def held_up(options, full):
+    def held_up(options, depth):
         if "slow" in options.table.name():
             release.wait()
-        return sync(options, full=full)
+        return sync(options, depth)
 
     monkeypatch.setattr(followed_table, "sync", held_up)
     with watching(of(*slow, events, *reversed(slow))):

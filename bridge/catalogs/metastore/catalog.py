@@ -3,20 +3,32 @@
 from dataclasses import replace
 from functools import partial
 
-from bridge.catalogs.catalog import SLOTS, CatalogTable, IcebergDefinition, Ownership, TableDefinition, not_ours
+from bridge.catalogs.catalog import (
+    HELPERS,
+    SLOTS,
+    CatalogTable,
+    IcebergDefinition,
+    Ownership,
+    TableDefinition,
+    not_ours,
+)
 from bridge.catalogs.metastore.metastore import METADATA_LOCATION, ExistingTable, Metastore, TableSpec
 from bridge.catalogs.metastore.pointer import Pointer
 from bridge.catalogs.metastore.reconciler import Reconciler
 from bridge.catalogs.metastore.specs import (
     ADOPTED,
+    BUILDING,
+    OFFLINE,
     OUTPUT,
     PINNED,
     PREFIX,
     SLOT,
     STALE,
+    STALE_CODE,
     TABLE,
     VERSION,
     catalog_of_view,
+    kept_options_of,
     output_of,
     view_spec,
     with_parameters,
@@ -27,7 +39,7 @@ from bridge.config.options import Options
 from bridge.config.parsers import Name
 from bridge.engines.profiles import ENGINES
 from bridge.engines.relation import PHYSICAL
-from bridge.errors import CatalogError, Refused
+from bridge.errors import CatalogError, Notice, Refused
 from bridge.publication.plan import Phase, Step, catalog_step
 
 _LONGEST_CAUSE = 1000  # A Hive metastore takes 4,000 characters.
@@ -48,22 +60,24 @@ class MetastoreCatalog:
     def list_tables(self) -> dict[Name, CatalogTable]:
         tables = {name: table for name, spec in self._metastore.list_tables().items() if (table := _recorded(spec))}
         for name, table in list(tables.items()):
-            for behind in map(name.suffixed, (PHYSICAL, *SLOTS)):
+            for behind in map(name.suffixed, HELPERS):
                 if behind in tables and tables[behind].output == table.output:
                     del tables[behind]
         return tables
 
-    def mark_stale(self, name: Name, ownership: Ownership, cause: str) -> None:
+    def mark_stale(self, name: Name, ownership: Ownership, note: Notice) -> None:
         existing = self._metastore.get(name)
-        if existing and ownership.owns(existing.spec.parameters.get(OUTPUT)):
-            with_cause = with_parameters(existing.spec, {STALE: cause[:_LONGEST_CAUSE]})
+        if existing and ownership.owns(output_of(existing.spec)):
+            with_cause = with_parameters(existing.spec, {STALE: note.text[:_LONGEST_CAUSE], STALE_CODE: note.code})
             if with_cause != existing.spec:
                 self._metastore.update(name, with_cause, existing)
 
     def plan(self, definition: TableDefinition, ownership: Ownership, options: Options) -> list[Step]:
-        reconciler = Reconciler(self._metastore, ownership, adopt=options.adopt)
+        reconciler = Reconciler(
+            self._metastore, ownership, adopt=options.adopt, may_change_format=options.may_change_format
+        )
         if isinstance(definition, IcebergDefinition):
-            return self._plan_iceberg(reconciler, definition)
+            return Pointer(reconciler, definition).plan(self._metastore.get(definition.relation.name))
         relation = definition.relation
         has_view = definition.atomic or relation.view
         if has_view and not all(ENGINES[name].reads_presto_views for name in relation.engines):
@@ -83,16 +97,26 @@ class MetastoreCatalog:
             steps += reconciler.plan_definition(relation.name, view, existing)
         else:
             steps = reconciler.plan_table(relation.name, relation, definition.baseline, existing)
-        if existing and existing.spec.view_text:
+        if existing and not existing.is_symlink:
             is_the_same_view = relation.view and SLOT not in existing.spec.parameters
             if definition.baseline is None or not is_the_same_view:
                 steps += reconciler.plan_leftovers(relation.name, keep=[relation.table])
         return steps
 
+    def plan_cleanup(
+        self, definition: TableDefinition, ownership: Ownership, options: Options, cutoff: float
+    ) -> list[Step]:
+        reconciler = Reconciler(self._metastore, ownership, adopt=False, may_change_format=False)
+        if isinstance(definition, IcebergDefinition):
+            # A query that began before the change of format may still have needed these.
+            name = definition.relation.name
+            return reconciler.plan_old_partitions(name) + reconciler.plan_leftovers(name, keep=[])
+        return Switch(reconciler, definition, options).plan_cleanup(cutoff) if definition.atomic else []
+
     def plan_removal(
         self, name: Name, ownership: Ownership, options: Options, plain: TableDefinition | None
     ) -> list[Step]:
-        reconciler = Reconciler(self._metastore, ownership, adopt=False)
+        reconciler = Reconciler(self._metastore, ownership, adopt=False, may_change_format=False)
         existing = self._metastore.get(name)
         if existing is None:
             return reconciler.plan_leftovers(name, keep=[])
@@ -111,14 +135,6 @@ class MetastoreCatalog:
 
     def close(self) -> None:
         self._metastore.close()
-
-    def _plan_iceberg(self, reconciler: Reconciler, definition: IcebergDefinition) -> list[Step]:
-        name = definition.relation.name
-        existing = self._metastore.get(name)
-        steps = Pointer(reconciler, definition).plan(existing)
-        if existing and existing.spec.view_text:
-            steps += reconciler.plan_leftovers(name, keep=[])
-        return steps
 
     def _plan_release(
         self, name: Name, existing: ExistingTable, ownership: Ownership, options: Options, plain: TableDefinition | None
@@ -160,4 +176,10 @@ def _recorded(spec: TableSpec) -> CatalogTable | None:
         table=parameters.get(TABLE, ""),
         pinned=PINNED in parameters,
         metadata_file=parameters.get(METADATA_LOCATION, "").rpartition("/")[2],
+        kept_options=kept_options_of(spec),
+        slot=parameters[SLOT] if parameters.get(SLOT) in SLOTS else "",
+        is_offline=parameters.get(OFFLINE) == BUILDING,
+        stale=Notice(code=parameters.get(STALE_CODE, "refused"), text=parameters[STALE])
+        if STALE in parameters
+        else None,
     )

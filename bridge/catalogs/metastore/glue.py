@@ -37,6 +37,8 @@ _INDEX = "A partition index takes no NULL in a number or a date, and no control 
 class Glue:
     """boto3 retries throttled calls. This class retries the single items that fail inside a 200 reply."""
 
+    alters_freely = True
+
     def __init__(self, catalog_id: str, settings: Mapping[str, str]) -> None:
         self._scope = {"CatalogId": catalog_id} if catalog_id else {}
         with aws_errors(CatalogError, "reach Glue"):

@@ -47,6 +47,8 @@ _USER = "delta-bridge"
 
 
 class HiveMetastore:
+    alters_freely = False
+
     def __init__(self, url: str) -> None:
         self._url = url
         address = urlsplit(url)

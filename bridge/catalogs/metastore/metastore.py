@@ -70,6 +70,9 @@ class ExistingPartition(PartitionSpec):
 
 
 class Metastore(Protocol):
+    alters_freely: bool
+    """An update may change a table's kind and its partition columns. The table's partitions then stay as they are."""
+
     def get(self, name: Name) -> ExistingTable | None: ...
 
     def list_tables(self) -> dict[Name, TableSpec]:
@@ -79,7 +82,7 @@ class Metastore(Protocol):
         """Create a table, and its database if need be. Take the owner from the dropped table that it is `replacing`."""
 
     def update(self, name: Name, spec: TableSpec, existing: ExistingTable) -> None:
-        """Update a table, whose kind and partition columns must stay the same.
+        """Update a table, whose kind and partition columns must stay the same unless the metastore `alters_freely`.
 
         Raise `ConcurrentUpdate` if the metastore detects that `existing` is out of date. For Iceberg, all detect that.
         """

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import structs
 
-from bridge.catalogs.catalog import Ownership, digests, merged_comments
+from bridge.catalogs.catalog import Ownership, digests, merged_comments, parse_kept_options
 from bridge.catalogs.metastore.metastore import METADATA_LOCATION, ColumnSpec, TableSpec
 from bridge.config.parsers import Name
 from bridge.delta.schema import nested_fields, primitives
@@ -27,7 +27,8 @@ TABLE = f"{PREFIX}table"
 COMMITTED_AT = f"{PREFIX}committed_at"
 PINNED = f"{PREFIX}pinned"
 STALE = f"{PREFIX}stale"
-"""This parameter says why later commits are refused."""
+"""This parameter says why later commits are not published, and the next one has that error's code."""
+STALE_CODE = f"{PREFIX}stale_code"
 ADOPTED = f"{PREFIX}adopted"
 SLOT = f"{PREFIX}side"
 SWITCHED = f"{PREFIX}switched"
@@ -35,6 +36,9 @@ TABLE_COMMENT = f"{PREFIX}comment"
 """A view's own comment must be "Presto View", so this keeps the comment of the table that it replaced."""
 COPIED_COMMENTS = f"{PREFIX}copied_comments."
 """A number follows this prefix. These parameters hold the digests that `merged_comments` needs."""
+KEPT_OPTIONS = f"{PREFIX}options."
+"""A number follows this prefix. These parameters hold the pieces of one JSON object, the name's `kept_options`."""
+_CHARACTERS_A_PARAMETER = 3600
 _DIGESTS_A_PARAMETER = 400  # A Hive metastore takes 4,000 characters.
 # With COLUMN_STATS_ACCURATE, which ANALYZE leaves, Hive would answer count(*) from our estimate.
 _STATISTICS = {"numFiles", "numRows", "totalSize", "rawDataSize", "COLUMN_STATS_ACCURATE"}
@@ -116,6 +120,14 @@ def output_of(spec: TableSpec) -> str | None:
     return spec.parameters.get(OUTPUT) or (output if found else None)
 
 
+def kept_options_of(spec: TableSpec) -> dict[str, tuple[str, ...]]:
+    pieces = (spec.parameters.get(f"{KEPT_OPTIONS}{number}", "") for number in range(len(spec.parameters)))
+    try:
+        return parse_kept_options(json.loads("".join(pieces)))
+    except (RecursionError, ValueError):
+        return {}
+
+
 def data_locations(data_url: str, ownership: Ownership) -> tuple[str, ...]:
     """Return the URLs under which data files lie: the table's folder, and the output's, which holds the copies."""
     return (data_url,) if f"{ownership.output}/".startswith(f"{data_url}/") else (data_url, ownership.output)
@@ -142,7 +154,8 @@ def catalog_of_view(view_text: str) -> str | None:
 
 def merged(wanted: TableSpec, existing: TableSpec) -> TableSpec:
     """Return the wanted spec with the parameters and comments that others set, which outlast even a rebuild."""
-    dropped = {"comment", TABLE_COMMENT, STALE, PINNED, "presto_view" if existing.view_text else "EXTERNAL"}
+    dropped = {"comment", TABLE_COMMENT, STALE, STALE_CODE, PINNED, "presto_view" if existing.view_text else "EXTERNAL"}
+    dropped.update(key for key in existing.parameters if key.startswith(KEPT_OPTIONS))
     if existing.parameters.get(OFFLINE) == BUILDING:
         dropped.add(OFFLINE)
     if existing.format == "iceberg":
@@ -160,6 +173,13 @@ def merged(wanted: TableSpec, existing: TableSpec) -> TableSpec:
     found = [_comments_of(existing), comments_of_view(existing.view_text)]
     comments = merged_comments(_comments_of(wanted), found, " ".join(copied.values()).split())
     return _with_comments(replace(wanted, parameters=parameters), comments)
+
+
+def without_adoption(spec: TableSpec, existing: TableSpec) -> TableSpec:
+    """Undo `merged`'s mark of adoption, for an Iceberg table of ours whose parameters an engine's commit dropped."""
+    if ADOPTED in existing.parameters:
+        return spec
+    return replace(spec, parameters={key: value for key, value in spec.parameters.items() if key != ADOPTED})
 
 
 def with_statistics(
@@ -185,7 +205,7 @@ def with_parameters(spec: TableSpec, parameters: dict[str, str]) -> TableSpec:
 
 
 def needs_rebuild(one: TableSpec, other: TableSpec) -> bool:
-    """Tell whether the kind, the format or the partition columns differ, which no metastore can change in place."""
+    """Tell whether the kind, the format or the partition columns differ, which an ordinary update leaves alone."""
     if (one.kind, one.format) != (other.kind, other.format):
         return True
     return _types(one.partition_columns) != _types(other.partition_columns)
@@ -237,6 +257,9 @@ def _with_copied_comments(spec: TableSpec, table_comment: str) -> TableSpec:
 def _ownership_parameters(ownership: Ownership) -> dict[str, str]:
     parameters = {OUTPUT: ownership.output, TABLE_ID: ownership.table_id, VERSION: str(ownership.version)}
     parameters |= {TABLE: ownership.table, COMMITTED_AT: ownership.committed_at}
+    text = json.dumps(ownership.kept_options) if ownership.kept_options else ""
+    size = _CHARACTERS_A_PARAMETER
+    parameters |= {f"{KEPT_OPTIONS}{n // size}": text[n : n + size] for n in range(0, len(text), size)}
     return parameters | {PINNED: "true"} if ownership.pinned else parameters
 
 

@@ -45,6 +45,21 @@ class Switch:
         last_switch = float(view.spec.parameters.get(SWITCHED, 0))
         return self._plan_switch(idle, view, last_switch) + self._plan_index_reset(active)
 
+    def plan_cleanup(self, cutoff: float) -> list[Step]:
+        """Plan to refresh the idle slot, if the view left it before `cutoff`. It may name erased partitions."""
+        name = self._relation.name
+        view = self._reconciler.find(name)
+        parameters = view.spec.parameters if view else {}
+        active = parameters.get(SLOT)
+        if active not in SLOTS or float(parameters.get(SWITCHED, 0)) > cutoff or not self._slots[active].is_current():
+            return []
+        idle = SLOTS[1] if active == SLOTS[0] else SLOTS[0]
+        changes = (f"refresh side {idle} of {name}",)
+        steps = [Step(phase=Phase.COMMIT, action="catalog", changes=changes, run=self._slots[idle].refresh)]
+        if self._reconciler.find(name.suffixed(idle)):
+            return steps + self._plan_slot_table(idle, is_refreshed=True)
+        return [*steps, Step(phase=Phase.COMMIT, action="upkeep", changes=(), run=self._slots[idle].retire)]
+
     def _plan_switch(self, letter: str, view: ExistingTable | None, last_switch: float | None) -> list[Step]:
         """Plan to refresh a slot and point the view at it. `last_switch` is None if no slot is in use yet."""
         name = self._relation.name

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from bridge.catalogs.catalog import (
+    SPARE,
     CatalogTable,
     IcebergDefinition,
     Ownership,
@@ -17,7 +18,8 @@ from bridge.catalogs.catalog import (
     digests,
     merged_comments,
     not_ours,
-    other_format,
+    outage_warning,
+    parse_kept_options,
 )
 from bridge.catalogs.snowflake.evolution import is_valid_evolution, recorded_types
 from bridge.catalogs.snowflake.session import Row, Session, sql_name
@@ -27,14 +29,14 @@ from bridge.engines.columns import Column, Columns
 from bridge.engines.profiles import SNOWFLAKE
 from bridge.engines.relation import IcebergRelation, Relation, has_zoneless_timestamps
 from bridge.engines.templates import OWNER, render
-from bridge.errors import CatalogError, UsageError
+from bridge.errors import CatalogError, Notice, OtherFormat, UsageError
 from bridge.publication.plan import Phase, Step, catalog_step
 
 logger = logging.getLogger(__name__)
 
 # These templates create the objects behind the view. Users' overrides have these names too.
 _SOURCE_TEMPLATES = ("data_stage", "manifest_stage", "data", "manifests")
-_FOR_PEOPLE = ("table", "committed_at", "comment", "stale")
+_FOR_PEOPLE = ("table", "committed_at", "comment", "stale", "stale_code", "options")
 """No query depends on these keys of a record."""
 ICEBERG_OPTIONS = ("external_volume", "volume_url", "catalog_integration")
 # Each key is the suffix of an object's name. Users' accounts have these names stored.
@@ -95,6 +97,11 @@ class Objects:
             table=str(facts.get("table", "")),
             pinned=bool(facts.get("pinned")),
             metadata_file=str(facts.get("metadata_file", "")),
+            kept_options=parse_kept_options(facts.get("options")),
+            is_offline=self.name not in self.kinds,
+            stale=Notice(code=str(facts.get("stale_code", "refused")), text=str(facts["stale"]))
+            if "stale" in facts
+            else None,
         )
 
     def recording(self, record: Mapping[str, Any], format: str) -> str:
@@ -133,20 +140,18 @@ class Snowflake:
         behind = {name.suffixed(suffix) for name in tables for suffix in BEHIND_THE_VIEW}
         return {name: found for name in tables.keys() - behind if (found := Objects(name, tables, stages).recorded())}
 
-    def mark_stale(self, name: Name, ownership: Ownership, cause: str) -> None:
+    def mark_stale(self, name: Name, ownership: Ownership, note: Notice) -> None:
         objects = self._objects(name)
-        if ownership.owns(objects.record.get(OWNER)) and objects.record.get("stale") != cause:
-            self._session.run(objects.recording(objects.record | {"stale": cause}, objects.format))
+        if ownership.owns(objects.record.get(OWNER)) and objects.record.get("stale") != note.text:
+            record = objects.record | {"stale": note.text, "stale_code": note.code}
+            self._session.run(objects.recording(record, objects.format))
 
     def plan(self, definition: TableDefinition, ownership: Ownership, options: Options) -> list[Step]:
         objects = self._objects(definition.relation.name)
-        steps = []
         objects.check_owner(ownership, adopt=options.adopt)
-        if objects.name in objects.kinds and objects.format != options.format:
-            if not options.adopt:
-                raise other_format(objects.name, objects.format)
-            steps = self._plan_drops(objects, Phase.PREPARE)
-            objects = Objects(objects.name, {}, {})
+        changes_format = objects.name in objects.kinds and objects.format != options.format
+        if changes_format and ownership.owns(objects.record.get(OWNER)) and not options.may_change_format:
+            raise OtherFormat.of(objects.name, objects.format)
         record = {
             OWNER: ownership.output,
             "table_id": ownership.table_id,
@@ -158,15 +163,29 @@ class Snowflake:
             "comment": definition.relation.comment,
             "pinned": ownership.pinned,
             "templates": bool(options.templates),
+            "options": {"skip_column": list(options.skip_column)} if options.skip_column else None,
         }
         record |= {key: value for key, value in extras.items() if value}
         if isinstance(definition, IcebergDefinition):
             record["types"] = recorded_types(ownership.fields, zoneless=has_zoneless_timestamps(options.engine))
-            return steps + self._plan_iceberg(definition.relation, objects, record, options)
+            if changes_format:
+                return self._plan_move_to_iceberg(definition.relation, objects, record, options)
+            return self._plan_iceberg(definition.relation, objects, record, options)
         if definition.atomic:
             raise UsageError("--atomic needs Glue or a Hive metastore.", "Pass --no-atomic.")
-        is_full_run = definition.baseline is None
-        return steps + self._plan_view(definition.relation, objects, record, options, is_full_run=is_full_run)
+        if changes_format:
+            return self._plan_move_to_view(definition.relation, record, options)
+        return self._plan_view(definition.relation, objects, record, options, is_full_run=definition.baseline is None)
+
+    def plan_cleanup(
+        self, definition: TableDefinition, ownership: Ownership, options: Options, cutoff: float
+    ) -> list[Step]:
+        """Plan to drop the objects behind a view that has become an Iceberg table. They list the old manifests."""
+        if not isinstance(definition, IcebergDefinition):
+            return []
+        objects = self._objects(definition.relation.name)
+        objects.check_owner(ownership, adopt=False)
+        return [self._drop_step(name, kind) for name, kind in objects.kinds.items() if name != objects.name]
 
     def plan_removal(
         self, name: Name, ownership: Ownership, options: Options, plain: TableDefinition | None
@@ -174,13 +193,34 @@ class Snowflake:
         objects = self._objects(name)
         objects.check_owner(ownership, adopt=False)
         is_other_format = name in objects.kinds and objects.format != options.format
-        return [] if is_other_format else self._plan_drops(objects, Phase.COMMIT)
+        return [] if is_other_format else [self._drop_step(each, kind) for each, kind in objects.kinds.items()]
 
     def drop_database(self, database: str) -> None:
         self._session.run(f"DROP SCHEMA IF EXISTS {SNOWFLAKE.identifier(database)} RESTRICT")
 
     def close(self) -> None:
         self._session.close()
+
+    def _plan_move_to_iceberg(
+        self, relation: IcebergRelation, objects: Objects, record: dict[str, Any], options: Options
+    ) -> list[Step]:
+        """Plan to replace a view with an Iceberg table. A spare table first shows that Snowflake accepts it."""
+        name, spare = relation.name, relation.name.suffixed(SPARE)
+        trial = dict(render("snowflake", replace(relation, name=spare), options, {OWNER: record[OWNER]}))
+        return [
+            self._step(f"create {spare}", trial["iceberg_table"]),
+            self._drop_step(spare, "ICEBERG TABLE"),
+            replace(self._drop_step(name, objects.kinds[name]), warning=outage_warning(name)),
+            *self._plan_iceberg(relation, Objects(name, {}, {}), record, options),
+        ]
+
+    def _plan_move_to_view(self, relation: Relation, record: dict[str, Any], options: Options) -> list[Step]:
+        """Plan to replace an Iceberg table with a view. The table stays until all that the view reads is ready."""
+        name = relation.name
+        steps = self._plan_view(relation, Objects(name, {}, {}), record, options, is_full_run=True)
+        drop = replace(self._drop_step(name, "ICEBERG TABLE"), phase=Phase.RETIRE, warning=outage_warning(name))
+        steps.insert([step.changes for step in steps].index((f"replace the view of {name}",)), drop)
+        return steps
 
     def _plan_iceberg(
         self, relation: IcebergRelation, objects: Objects, record: dict[str, Any], options: Options
@@ -277,12 +317,9 @@ class Snowflake:
         columns = Columns(data=commented(relation.columns.data), partition=commented(relation.columns.partition))
         return replace(relation, columns=columns)
 
-    def _plan_drops(self, objects: Objects, phase: Phase) -> list[Step]:
-        """Plan to drop all of a name's objects. Snowflake deletes no file of an Iceberg table it does not manage."""
-        return [
-            self._step(f"drop {name}", f"DROP {kind} IF EXISTS {sql_name(name)}", phase)
-            for name, kind in objects.kinds.items()
-        ]
+    def _drop_step(self, name: Name, kind: str) -> Step:
+        """Plan to drop an object. Snowflake deletes no file of an Iceberg table that it does not manage."""
+        return self._step(f"drop {name}", f"DROP {kind} IF EXISTS {sql_name(name)}")
 
     def _step(self, change: str, statement: str, phase: Phase = Phase.COMMIT, *, drift: bool = True) -> Step:
         return catalog_step(change, partial(self._session.run, statement), phase, drift=drift)

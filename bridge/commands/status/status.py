@@ -1,7 +1,7 @@
 """This module defines a table's status, and fills in the part that costs just a state and a listing."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -13,13 +13,34 @@ from bridge.datafiles.copy.names import list_copies
 from bridge.delta.history import describe_commits
 from bridge.delta.log_segment import LogListing
 from bridge.errors import BridgeError, Notice, Refused
-from bridge.formats.format import Plan
 from bridge.formats.registry import FORMATS
 from bridge.publication.publication import Publication
-from bridge.publication.state import PublishedVersion, State
+from bridge.publication.state import PublishedVersion
 
-Condition = Literal["current", "behind", "refused", "failed", "orphan"]
-WORST_FIRST: tuple[Condition, ...] = ("failed", "refused", "orphan", "behind", "current")
+Condition = Literal["current", "behind", "refused", "failed", "broken", "orphan"]
+WORST_FIRST: tuple[Condition, ...] = ("broken", "failed", "refused", "orphan", "behind", "current")
+
+
+class Health(Struct, frozen=True, kw_only=True):
+    """Gives a name's state, and why it is not current."""
+
+    state: Condition = "current"
+    cause: str | None = None
+    code: str | None = None
+    failed_at: float | None = None
+    """Says when a sync met the error, if it comes from the state's record and was not met just now."""
+
+    @classmethod
+    def of_error(cls, error: BridgeError, *, is_damage: bool = False) -> "Health":
+        state: Condition = "refused" if isinstance(error, Refused) else "failed"
+        if is_damage or error.code == "foreign_commit":
+            state = "broken"
+        return cls(state=state, cause=f"{error.cause} {error.remedy}".strip(), code=error.code)
+
+
+def worst(findings: Iterable[Health]) -> Health:
+    """Return the worst finding, or the first of several that are equally bad."""
+    return min(findings, key=lambda finding: WORST_FIRST.index(finding.state), default=Health())
 
 
 class Copies(Struct, frozen=True, kw_only=True):
@@ -54,6 +75,8 @@ class Status:
     """This says why the table is not current."""
     code: str | None = None
     """This is the code of the refusal or the failure."""
+    failed_at: float | None = None
+    """A sync met that error at this time, in seconds since 1970, and left it in the state."""
     version: int | None = None
     """This is the table's latest version."""
     published: int | None = None
@@ -69,6 +92,9 @@ class Status:
     copy_bytes: int = 0
     unused_copy_seconds: float = 0.0
     """The oldest unused copy, which may hold deleted rows, has been out of use for this long."""
+    retired_format: str | None = None
+    """The output still holds the files of this format, which `--switch-format` retired."""
+    retired_bytes: int = 0
     warnings: tuple[str, ...] = ()
     warning_codes: tuple[str, ...] = ()
 
@@ -80,9 +106,15 @@ class Status:
     def with_catalog_table(self, recorded: CatalogTable | None) -> "Status":
         return replace(self, catalog_version=recorded.version if recorded else None)
 
+    @property
+    def health(self) -> Health:
+        return Health(state=self.state, cause=self.cause, code=self.code, failed_at=self.failed_at)
+
+    def with_health(self, health: Health) -> "Status":
+        return replace(self, state=health.state, cause=health.cause, code=health.code, failed_at=health.failed_at)
+
     def with_error(self, error: BridgeError) -> "Status":
-        state: Condition = "refused" if isinstance(error, Refused) else "failed"
-        return replace(self, state=state, cause=f"{error.cause} {error.remedy}".strip(), code=error.code)
+        return self.with_health(Health.of_error(error))
 
     def warned(self, warnings: Sequence[Notice]) -> "Status":
         texts = tuple(warning.text for warning in warnings)
@@ -124,34 +156,6 @@ def describe_published(
         copy_bytes=copies.size,
         unused_copy_seconds=copies.unused_seconds,
     )
-
-
-def with_pending_work(status: Status, plan: Plan, state: State) -> Status:
-    """Return the status, changed to say why the table is behind if the plan of its next sync has work to do."""
-    before = state.published
-    behind = [other for other in plan.other_registrations if other.behind and not plan.publication.options.catalog]
-    changes = [change for step in plan.steps if step.drift for change in step.changes]
-    if state.dirty:
-        return unfinished(status, state)
-    if before is None:
-        cause = "It has not been published yet."
-    elif before.position != plan.published.position:
-        cause = f"Version {plan.published.version} is not published yet."
-    elif changes or plan.wrong_partitions:
-        cause = f"A sync would {changes[0]}." if changes else next(iter(plan.wrong_partitions.values()))
-    elif behind:
-        cause = f"{behind[0]} is behind until a run names it."
-    else:
-        return status
-    return replace(status, state="behind", cause=cause)
-
-
-def unfinished(status: Status, state: State) -> Status:
-    """Return the status of an output whose state is dirty: a sync is under way, or it died."""
-    if state.holder and state.expires > time.time():
-        return replace(status, state="behind", cause="A sync is under way.")
-    cause = "The last sync did not finish, or is taking long."
-    return replace(status, state="failed", cause=cause, code="sync_unfinished")
 
 
 def _age_of_next_commit(publication: Publication, listing: LogListing, published: PublishedVersion) -> float:

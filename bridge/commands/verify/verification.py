@@ -6,7 +6,7 @@ from contextlib import closing
 from bridge.commands.clients.registry import one_address, open_client
 from bridge.commands.context import open_context
 from bridge.commands.result import Verification
-from bridge.commands.sync import make_plan
+from bridge.commands.sync import Depth, make_plan
 from bridge.config.options import Options
 from bridge.datafiles.parquet.reader import open_data_file
 from bridge.delta.actions import DataFile
@@ -28,8 +28,10 @@ def verify_table(
     engine = one_address(engines or {})
     if engine and not options.name:
         raise UsageError(f"--{engine[0]} needs the table's name in the engine.", "Add --name DB.TABLE.")
-    with open_context(options, every_footer=files) as context:
-        plan = make_plan(context, context.state, "it is verified", to_report=True)
+    with open_context(options) as context:
+        plan = make_plan(
+            context, context.state, Depth(full_because="it is verified", every_footer=files), to_report=True
+        )
     snapshot = plan.update
     assert isinstance(snapshot, Snapshot)
 

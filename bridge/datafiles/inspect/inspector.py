@@ -14,6 +14,7 @@ from bridge.datafiles.inspect.traits import TraitFinder
 from bridge.datafiles.parquet.reader import DataFileReader, open_data_file
 from bridge.datafiles.readers import Readers
 from bridge.delta.actions import DataFile
+from bridge.delta.missing_files import missing_file_warning
 from bridge.delta.paths import resolve_path
 from bridge.delta.schema import FieldPath
 from bridge.delta.statistics import FileStatistics
@@ -90,8 +91,7 @@ class Inspector:
         except NoSuchFile:
             if self._matches_columns:
                 raise
-            text = f"The data file {location} is missing, so queries that need it will fail."
-            return Finding(warnings={None: Notice(code="data_file_missing", text=text)})
+            return Finding(warnings={None: missing_file_warning(location, options.table)})
 
     def _finding_for(self, reader: DataFileReader, traits: dict[Trait, str], at_top: set[Trait]) -> Finding:
         misread = None

@@ -1,19 +1,27 @@
 """Implement `Format` for Iceberg. Parts are imported when needed, so a run with nothing new loads no pyarrow."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bridge.delta.update import Changes, NeedsSnapshot, TableUpdate
-from bridge.errors import Notice
-from bridge.formats.format import FileCounts, Format, Garbage, Plan
-from bridge.formats.iceberg.layout import COPIES, ICEBERG_FOLDER, METADATA, VERSION_HINT, number_of_metadata_url
+from bridge.errors import BridgeError, Notice
+from bridge.formats.format import FileCounts, Format, Garbage, Needs, Plan, missing_from_output
+from bridge.formats.iceberg.layout import (
+    COPIES,
+    ICEBERG_FOLDER,
+    METADATA,
+    VERSION_HINT,
+    number_of_metadata_file,
+    number_of_metadata_url,
+)
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion, Registration, State
 from bridge.publication.state_file import StateLayout
 from bridge.storage.store import Store
 
 if TYPE_CHECKING:
-    from bridge.catalogs.catalog import TableDefinition
+    from bridge.catalogs.catalog import CatalogTable, TableDefinition
 
 _DENY_DELETES = Notice(
     code="deny_deletes",
@@ -32,15 +40,12 @@ class IcebergFormat(Format):
         fields={"metadata_file": str, "files": int},
     )
     fixed_options: Mapping[str, Any] = {"view": False, "atomic": False}
+    points_at_versions = True
     copies_folder = COPIES
     folders: tuple[str, ...] = (ICEBERG_FOLDER,)
 
     def needs_statistics(self, publication: Publication) -> bool:
         return True
-
-    @classmethod
-    def is_in(cls, output: Store) -> bool:
-        return any(output.stat(key) for key in (cls.state_layout.key, VERSION_HINT))
 
     def plan(self, publication: Publication, update: TableUpdate, before: PublishedVersion | None) -> Plan:
         if not isinstance(update, Changes):
@@ -63,6 +68,7 @@ class IcebergFormat(Format):
         from bridge.catalogs.catalog import IcebergDefinition
         from bridge.engines.columns import served_columns
         from bridge.engines.relation import IcebergRelation
+        from bridge.formats.iceberg.metadata import version_of_foreign
 
         options = publication.options
         assert options.name
@@ -78,7 +84,10 @@ class IcebergFormat(Format):
         )
         is_new = all(registration.name != str(options.name) for registration in published.registrations)
         return IcebergDefinition(
-            relation=relation, number_of=number_of_metadata_url, warnings=(_DENY_DELETES,) if is_new else ()
+            relation=relation,
+            number_of=number_of_metadata_url,
+            version_of_foreign=partial(version_of_foreign, publication.output),
+            warnings=(_DENY_DELETES,) if is_new else (),
         )
 
     def metadata_location(self, publication: Publication, published: PublishedVersion) -> str:
@@ -97,12 +106,31 @@ class IcebergFormat(Format):
 
         return plan_expiry(publication, before)
 
-    def find_garbage(self, publication: Publication, state: State) -> Garbage:
+    def find_damage(
+        self, publication: Publication, published: PublishedVersion | None, entry: "CatalogTable | None"
+    ) -> BridgeError | None:
+        store = publication.output
+        if entry and number_of_metadata_file(entry.metadata_file) is None:
+            from bridge.catalogs.catalog import foreign_commit
+            from bridge.formats.iceberg.metadata import version_of_foreign
+
+            if version_of_foreign(store, entry.metadata_file) is None:
+                assert publication.options.name
+                return foreign_commit(publication.options.name, entry.metadata_file)
+            return None
+        name = entry.metadata_file if entry else published and published.format_state["metadata_file"]
+        key = f"{METADATA}/{name}"
+        return missing_from_output(store.root.child(key)) if name and not store.stat(key) else None
+
+    def find_garbage(self, publication: Publication, state: State, needs: Needs) -> Garbage:
         from bridge.formats.iceberg.garbage import find_garbage
 
-        return find_garbage(publication, state.published)
+        return find_garbage(publication.output, state.published, needs)
 
-    def own_files(self, output: Store) -> list[str]:
+    def has_files(self, output: Store) -> bool:
+        return output.stat(VERSION_HINT) is not None
+
+    def own_files(self, output: Store) -> dict[str, int]:
         from bridge.formats.iceberg.garbage import own_files
 
         return own_files(output)

@@ -96,6 +96,7 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
         wrong_partitions={"": fault} if fault else {},
         warnings=(*table.warnings(), *revision.warnings()),
         files_by_partition=files_by_partition,
+        found_files=bool(numbers),
     )
 
 

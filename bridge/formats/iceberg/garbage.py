@@ -1,16 +1,14 @@
 """Find the snapshots that are due to expire, and our files that no snapshot uses."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import pairwise
 
 from msgspec.structs import replace
 
 from bridge.datafiles.copy.names import list_copies
-from bridge.delta.replay import LogReplay
-from bridge.delta.update import Changes
-from bridge.formats.format import Garbage, Plan
+from bridge.formats.format import Garbage, Needs, Plan
 from bridge.formats.iceberg.commit import hint_steps, metadata_step
 from bridge.formats.iceberg.history import without_old_snapshots
 from bridge.formats.iceberg.layout import (
@@ -42,25 +40,16 @@ def plan_expiry(publication: Publication, before: PublishedVersion) -> Plan | No
         return None
     steps = [metadata_step(store, number, lambda runner: document)]
     steps += hint_steps(store, store.read(VERSION_HINT), number)
-    nothing = Changes(
-        position=before.position,
-        configuration=before.configuration,
-        base_configuration=before.configuration,
-        base_time=0.0,
-        replay=LogReplay(),
-        with_statistics=lambda: nothing,
-    )
     published = replace(before, format_state={**before.format_state, "metadata_file": metadata_file(number)})
-    return Plan(publication=publication, update=nothing, steps=tuple(steps), published=published)
+    return replace(Plan.to_keep(publication, published), steps=tuple(steps))
 
 
-def find_garbage(publication: Publication, published: PublishedVersion | None) -> Garbage:
+def find_garbage(store: Store, published: PublishedVersion | None, needs: Needs) -> Garbage:
     """Find the files that no snapshot has used for as long as `retain`."""
-    store, now = publication.output, time.time()
-    retention = publication.options.retention
+    now, retention = time.time(), needs.retention
     cutoff = now - retention
     numbers = list_metadata(store)
-    served = _served_metadata(store, numbers, published)
+    served = _served_metadata(store, numbers, needs.metadata_files)
     if numbers and not served:
         return Garbage(files={}, waiting={})  # We cannot tell what is in use.
     copies = list_copies(store, COPIES)
@@ -75,11 +64,15 @@ def find_garbage(publication: Publication, published: PublishedVersion | None) -
         current = used.by_current(served[0].snapshot) if served else set()
     except DamagedMetadata:
         return Garbage(files={}, waiting={})
-    kept = current | young.keys() | used.by_earlier(served, young, ours.keys())
+    kept = current | young.keys() | used.by_earlier(served, young, {key: ours[key].modified for key in ours})
 
     files = {key: ours[key].size for key in sorted(ours.keys() - kept)}
     in_use = {metadata.number for metadata in served}
-    superseded = [old for old, new in pairwise(numbers) if numbers[new].modified <= cutoff and old not in in_use]
+    superseded = [
+        old
+        for old, new in pairwise(numbers)
+        if old not in in_use and (not retention or numbers[new].modified <= cutoff)
+    ]
     for number, is_own in zip(superseded, each(partial(is_ours, store), superseded, store.workers), strict=True):
         if is_own:
             files[numbers[number].key] = numbers[number].size
@@ -87,28 +80,25 @@ def find_garbage(publication: Publication, published: PublishedVersion | None) -
     return Garbage(files=files, waiting={key: retired.get(key, now) for key in sorted(copies.keys() & kept - current)})
 
 
-def own_files(store: Store) -> list[str]:
+def own_files(store: Store) -> dict[str, int]:
     numbers = list_metadata(store)
     are_ours = each(partial(is_ours, store), numbers, store.workers)
-    metadata = [info.key for info, is_own in zip(numbers.values(), are_ours, strict=True) if is_own]
-    hint = filter(store.stat, [VERSION_HINT])
-    others = [info.key for info in store.walk(ICEBERG_FOLDER) if _is_manifest_or_delete_file(info.key)]
-    return [*hint, *metadata, *others, *list_copies(store, COPIES)]
+    metadata = [info for info, is_own in zip(numbers.values(), are_ours, strict=True) if is_own]
+    hint = filter(None, [store.stat(VERSION_HINT)])
+    others = [info for info in store.walk(ICEBERG_FOLDER) if _is_manifest_or_delete_file(info.key)]
+    return {info.key: info.size for info in (*hint, *metadata, *others)} | list_copies(store, COPIES)
 
 
 def _is_manifest_or_delete_file(key: str) -> bool:
     return bool(MANIFEST_OR_LIST.fullmatch(key) or DELETE_FILE.fullmatch(key))
 
 
-def _served_metadata(
-    store: Store, numbers: Mapping[int, FileInfo], published: PublishedVersion | None
-) -> list[Metadata]:
+def _served_metadata(store: Store, numbers: Mapping[int, FileInfo], names: Iterable[str]) -> list[Metadata]:
     """Return the latest metadata, and then any earlier metadata that the hint or a catalog still points at."""
     latest = find_latest(store, numbers, past_foreign=False)
     if latest is None:
         return []
     hint = store.read(VERSION_HINT)
-    names = [registration.metadata_file for registration in published.registrations] if published else []
     pointed_at = {number_of_metadata_file(name) for name in names}
     pointed_at.add(int(hint.data) if hint and hint.data.isdigit() and len(hint.data) < 20 else None)
     earlier = [read_metadata(store, number) for number in pointed_at if number and number != latest.number]

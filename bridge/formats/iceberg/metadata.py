@@ -9,7 +9,7 @@ import msgspec
 
 from bridge.errors import Refused
 from bridge.formats.iceberg.layout import METADATA, metadata_file, number_of_metadata_file
-from bridge.storage.store import FileInfo, Store
+from bridge.storage.store import Blob, FileInfo, Store
 
 Json = Mapping[str, Any]
 
@@ -52,10 +52,6 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
         """Tell whether its statistics went unchecked, and its snapshots have the times of their syncs."""
         return STATISTICS not in self.document["properties"]
 
-    @property
-    def schema(self) -> Json:
-        return self.document["schemas"][-1]  # type: ignore[no-any-return]
-
 
 def encode_metadata(number: int, document: Json) -> bytes:
     properties = {_CHECKSUM: _NO_CHECKSUM, _OWN_NAME: metadata_file(number), **document["properties"]}
@@ -64,16 +60,15 @@ def encode_metadata(number: int, document: Json) -> bytes:
 
 
 def read_metadata(store: Store, number: int) -> Metadata | None:
-    """Read the metadata file with this number. Returns None if it is absent or damaged."""
+    """Read the metadata file with this number. Returns None if it is absent, damaged, or only repeats our rows."""
     name = metadata_file(number)
     blob = store.read(f"{METADATA}/{name}")
-    try:
-        document = msgspec.json.decode(blob.data) if blob else None
-    except (RecursionError, ValueError):
-        return None
+    document = _decode(blob)
     if not (blob and isinstance(document, dict) and isinstance(document.get("properties"), dict)):
         return None
     if document["properties"].pop(_OWN_NAME, None) != name:
+        if _version_served(document) is not None:
+            return None
         raise ForeignMetadata(
             f"Someone wrote to the Iceberg table: {store.root.child(f'{METADATA}/{name}')} is not ours."
             " Delta has none of those changes.",
@@ -82,6 +77,44 @@ def read_metadata(store: Store, number: int) -> Metadata | None:
     checksum = zlib.crc32(_CHECKSUM_IN_FILE.sub(_NO_CHECKSUM.encode(), blob.data, count=1))
     is_intact = document["properties"].pop(_CHECKSUM, None) == f"{checksum:08x}"
     return Metadata(number=number, document=document) if is_intact else None
+
+
+def version_of_foreign(store: Store, url: str) -> int | None:
+    """Return the Delta version whose rows an engine's metadata file serves, or None if the engine changed any."""
+    name = url.rpartition("/")[2]
+    is_plain_name = re.fullmatch(r"[\w.-]+\.json", name)  # We read it only from our own folder.
+    return _version_served(_decode(store.read(f"{METADATA}/{name}"))) if is_plain_name else None
+
+
+def _decode(blob: Blob | None) -> Any:
+    try:
+        return msgspec.json.decode(blob.data) if blob else None
+    except (RecursionError, ValueError):
+        return None
+
+
+def _version_served(document: Any) -> int | None:
+    """Return our last snapshot's version, if an engine has since only set properties, analyzed or compacted."""
+    try:
+        snapshots = {snapshot["snapshot-id"]: snapshot for snapshot in document["snapshots"]}
+        ours = [snapshot for snapshot in snapshots.values() if DELTA_VERSION in snapshot["summary"]]
+        theirs = [snapshot for snapshot in snapshots.values() if DELTA_VERSION not in snapshot["summary"]]
+        current = snapshots[document["current-snapshot-id"]]
+        for _ in theirs:
+            if DELTA_VERSION not in current["summary"]:
+                current = snapshots[current["parent-snapshot-id"]]
+        was_rolled_back = current is not max(ours, key=lambda snapshot: snapshot["sequence-number"])
+        if was_rolled_back or not all(_keeps_rows(snapshot["summary"]) for snapshot in theirs):
+            return None
+        return int(current["summary"][DELTA_VERSION])
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return None
+
+
+def _keeps_rows(summary: Json) -> bool:
+    """Tell by its summary whether a snapshot has its parent's rows. ANALYZE may commit an append of nothing."""
+    is_empty_append = summary["operation"] == "append" and summary.get("added-data-files", "0") == "0"
+    return bool(summary["operation"] == "replace" or (is_empty_append and "total-data-files" in summary))
 
 
 def is_ours(store: Store, number: int) -> bool:

@@ -5,7 +5,7 @@ period was either written in that period, or used by the snapshot that was curre
 snapshot that takes up a copy or a delete file again, as after RESTORE, and the name of its manifest list says so.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import pyarrow.compute as pc
@@ -39,10 +39,12 @@ class UsedFiles:
         self._seen.add(_key(list_name(snapshot)))
         return self._seen.union(*each(self._derived_files, pairs, self._store.workers))
 
-    def by_earlier(self, served: Sequence[Metadata], young: Mapping[str, float], listed: Collection[str]) -> set[str]:
+    def by_earlier(
+        self, served: Sequence[Metadata], young: Mapping[str, float], listed: Mapping[str, float]
+    ) -> set[str]:
         """Return the old files that are used by a snapshot which is still served, or was dropped within `retain`.
 
-        `young` gives the time of each file that was written within `retain`.
+        `listed` gives the time of each file, and `young` that of each file that was written within `retain`.
         """
         lists = {key for key in young if reuses_files(key)}
         for metadata in served:
@@ -57,6 +59,10 @@ class UsedFiles:
             lists.add(key)
             if parent := self._read(key)[1]:
                 lists.update(_key(manifest_list_name(parent, reuses_files=reuses)) for reuses in (False, True))
+        if times:  # A snapshot names no parent if the earlier ones had to go.
+            older = {key: modified for key, modified in listed.items() if is_manifest_list(key) and key not in times}
+            last_time = max(older.values(), default=0.0)
+            lists.update(key for key in older if older[key] == last_time)
 
         unread = [key for key in lists - self._seen if key in listed]
         found = each(lambda key: self._unseen(self._read(key)[0]), unread, self._store.workers)

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from bridge.delta.update import Changes, NeedsSnapshot, TableUpdate
-from bridge.formats.format import FileCounts, Format, Garbage, Plan
-from bridge.formats.symlink.layout import COPIES, MANIFESTS
+from bridge.errors import BridgeError
+from bridge.formats.format import FileCounts, Format, Garbage, Needs, Plan, missing_from_output
+from bridge.formats.symlink.layout import COPIES, MANIFESTS, is_manifest, manifest_key
 from bridge.formats.symlink.manifest import files_in
 from bridge.formats.symlink.statistics import is_in_a_metastore, statistics_of
 from bridge.publication.publication import Publication
@@ -15,7 +16,7 @@ from bridge.publication.text_map import TextMap
 from bridge.storage.store import OWN_FOLDER, TMP_FOLDER, Conflict, NoSuchFile, Store
 
 if TYPE_CHECKING:
-    from bridge.catalogs.catalog import TableDefinition
+    from bridge.catalogs.catalog import CatalogTable, TableDefinition
 
 
 class SymlinkFormat(Format):
@@ -28,6 +29,7 @@ class SymlinkFormat(Format):
         fields={"manifests": TextMap},
     )
     fixed_options: Mapping[str, Any] = {"max_snapshots": None, "statistics": None}
+    points_at_versions = False
     copies_folder = COPIES
     folders: tuple[str, ...] = (MANIFESTS,)
 
@@ -87,12 +89,36 @@ class SymlinkFormat(Format):
         counts = {folder: files_in(checksum) for folder, checksum in published.format_state["manifests"].items()}
         return FileCounts(total=sum(counts.values()), by_partition=counts)
 
-    def find_garbage(self, publication: Publication, state: State) -> Garbage:
+    def has_idle_files(self, publication: Publication, published: PublishedVersion) -> bool:
+        if not any(registration.uses_slots for registration in published.registrations):
+            return False
+        from bridge.formats.symlink.garbage import has_outdated_slot
+
+        return has_outdated_slot(publication.output, published, publication.options.retention)
+
+    def find_damage(
+        self, publication: Publication, published: PublishedVersion | None, entry: "CatalogTable | None"
+    ) -> BridgeError | None:
+        folder = next(iter(published.format_state["manifests"]), None) if published else None
+        if published is None or folder is None:
+            return None
+        keys = [manifest_key(folder)]
+        if entry and entry.slot and entry.version == published.version:
+            from bridge.formats.symlink.atomic import slot_root
+
+            keys.append(manifest_key(folder, slot_root(entry.slot)))
+        store = publication.output
+        return next((missing_from_output(store.root.child(key)) for key in keys if not store.stat(key)), None)
+
+    def find_garbage(self, publication: Publication, state: State, needs: Needs) -> Garbage:
         from bridge.formats.symlink.garbage import find_garbage
 
-        return find_garbage(publication.output, state, publication.options.retention)
+        return find_garbage(publication.output, state, needs.retention)
 
-    def own_files(self, output: Store) -> list[str]:
+    def has_files(self, output: Store) -> bool:
+        return any(is_manifest(info.key) for info in output.walk(MANIFESTS))
+
+    def own_files(self, output: Store) -> dict[str, int]:
         from bridge.formats.symlink.garbage import own_files
 
         return own_files(output)

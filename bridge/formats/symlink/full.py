@@ -78,6 +78,7 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
         published=published,
         wrong_partitions=describe_faults(writes, tags, deletes),
         warnings=tuple(warnings),
+        found_files=bool(tags or copies),
     )
 
 

@@ -8,7 +8,7 @@ from bridge.datafiles.copy.names import COPY_NAME, list_copies
 from bridge.formats.format import Garbage
 from bridge.formats.symlink.atomic import expired_files, index_key, read_index, slot_root
 from bridge.formats.symlink.layout import COPIES, MANIFESTS, is_manifest, read_manifests
-from bridge.publication.state import State
+from bridge.publication.state import PublishedVersion, State
 from bridge.storage.store import Store
 
 
@@ -37,10 +37,24 @@ def find_garbage(output: Store, state: State, retention: float) -> Garbage:
     )
 
 
-def own_files(output: Store) -> list[str]:
+def own_files(output: Store) -> dict[str, int]:
     roots = [MANIFESTS, *map(slot_root, SLOTS)]
-    manifests = [info.key for root in roots for info in output.walk(root) if is_manifest(info.key)]
-    return [*manifests, *filter(output.stat, map(index_key, SLOTS)), *list_copies(output, COPIES)]
+    manifests = [info for root in roots for info in output.walk(root) if is_manifest(info.key)]
+    indexes = filter(None, map(output.stat, map(index_key, SLOTS)))
+    return {info.key: info.size for info in (*manifests, *indexes)} | list_copies(output, COPIES)
+
+
+def has_outdated_slot(output: Store, published: PublishedVersion, retention: float) -> bool:
+    """Tell whether a slot has held a past version while the other has been in use for all of `retention`."""
+    written = [info.modified for info in map(output.stat, map(index_key, SLOTS)) if info]
+    if retention and max(written, default=0.0) > time.time() - retention:
+        return False
+    for letter in SLOTS:
+        index = read_index(output, letter)
+        is_outdated = index.get("manifests") != published.format_state["manifests"] and "retired" not in index
+        if is_outdated and (index or output.walk(slot_root(letter))):
+            return True
+    return False
 
 
 def _is_idle(output: Store, letter: str, state: State) -> bool:

@@ -183,12 +183,8 @@ def test_damage_is_found_and_a_full_run_repairs_it(events, pattern, damage):
         file.unlink()
         if damage != "deleted":
             file.write_bytes(content[:-5] if damage == "cut short" else content.replace(b".json", b".JSON") + b" ")
-    if (pattern, damage) == ("metadata/v*", "changed"):  # Its own name is among the changes.
-        with pytest.raises(bridge.Refused, match="is not ours"):
-            bridge.verify(events.uri)
-    else:
-        assert not bridge.verify(events.uri).ok
-    publish(events, full=True, adopt=True)
+    assert not bridge.verify(events.uri).ok
+    publish(events, full=True)
     assert (iceberg.ids(events), bridge.verify(events.uri).problems) == (events.ids(), ())
 
 
@@ -196,7 +192,9 @@ def test_a_commit_by_a_writer_that_goes_by_path_stops_us_until_adopt(events, cli
     publish(events)
     number = int((iceberg.folder_of(events) / "metadata/version-hint.text").read_text())
     theirs = iceberg.folder_of(events) / f"metadata/v{number + 1}.metadata.json"
-    theirs.write_text(json.dumps(iceberg.metadata_of(events)))
+    document = iceberg.metadata_of(events)
+    document["snapshots"].append({"snapshot-id": 1, "summary": {"operation": "delete"}})
+    theirs.write_text(json.dumps(document))
     with pytest.raises(bridge.Refused, match="Someone wrote to the Iceberg table") as refusal:
         publish(events.add("Rome"))
     assert refusal.value.code == "foreign_commit"

@@ -1,13 +1,8 @@
-"""Examine one table in depth: find what a full run would change, and what an engine would fail on."""
+"""Give the warnings of a full status: what is wrong with a table now, and what may go wrong with it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
-from bridge.commands.context import open_context
-from bridge.commands.status.status import Status, describe_published, with_pending_work
-from bridge.commands.sync import make_plan
 from bridge.commands.verify.verification import catalog_problems
-from bridge.config.options import Options
 from bridge.delta.log import DeltaLog
 from bridge.delta.log_segment import LogListing
 from bridge.delta.replay import replay_commits
@@ -20,42 +15,8 @@ from bridge.publication.state import PublishedVersion
 CROWDED = 1000
 
 
-def full_status(options: Options) -> Status:
-    warnings: list[Notice] = []
-    plan = refused = None
-    with open_context(options) as context:
-        publication = context.publication
-        state = context.state
-        listing = publication.log.full_listing()
-        recorded = context.catalog.read_back(options.name) if context.catalog and options.name else None
-        if state.dirty:
-            warnings.append(Notice(code="sync_unfinished", text="A sync is under way, or the last one did not finish."))
-        try:
-            plan = make_plan(context, state, "its status is asked for", to_report=True)
-            context.check_other_names(plan)
-        except Refused as refusal:
-            refused = refusal
-            warnings.append(refusal.as_warning())
-
-    published = state.published
-    if plan and published and published.configuration.id != plan.published.configuration.id:
-        text = "The manifests are those of an earlier table in this place."
-        warnings.append(Notice(code="table_replaced", text=text))
-        published = None
-    status = describe_published(publication, published, listing, plan.published.version if plan else None)
-    status = status.with_catalog_table(recorded)
-    if plan:
-        counts = context.format.count_files(plan.published)
-        files = counts.by_partition or plan.files_by_partition or {}
-        status = replace(status, files=counts.total, partitions=len(files.keys() - {""}))
-        status = with_pending_work(status, plan, state)
-        warnings += [*_drift(plan, published), *plan.warnings, *_crowding(files), *_other_engines(plan)]
-    elif published:
-        behind = [registration for registration in published.registrations if registration.behind]
-        warnings += [Notice(code="catalog_behind", text=f"The registered table {name} is behind.") for name in behind]
-    if published:
-        warnings += _vacuum_risk(publication.log, listing, published)
-    return (status.with_error(refused) if refused else status).warned(warnings)
+def advice_on(plan: Plan, published: PublishedVersion | None, files_by_partition: Mapping[str, int]) -> list[Notice]:
+    return [*_drift(plan, published), *plan.warnings, *_crowding(files_by_partition), *_other_engines(plan)]
 
 
 def _drift(plan: Plan, published: PublishedVersion | None) -> list[Notice]:
@@ -66,7 +27,7 @@ def _drift(plan: Plan, published: PublishedVersion | None) -> list[Notice]:
     return warnings + [Notice(code="catalog_behind", text=problem) for problem in catalog_problems(plan)]
 
 
-def _vacuum_risk(log: DeltaLog, listing: LogListing, published: PublishedVersion) -> list[Notice]:
+def vacuum_risk(log: DeltaLog, listing: LogListing, published: PublishedVersion) -> list[Notice]:
     """Warn if VACUUM may delete, or may have deleted, files that the published version lists."""
     commits = listing.commits_between(published.version, listing.latest)
     if commits is None:
