@@ -23,8 +23,9 @@ test: lint ## Lint, then run every test, on real Trino, Presto, Hive metastore, 
 test-quick: .venv/quick ## Run the tests that need no server
 	$(BIN)/pytest -q -n 2 --dist worksteal --durations 10 -m "not aws" tests $(ARGS)
 
-fuzz: .venv/quick ## Run the commands on 10,000 damaged inputs
+fuzz: .venv/quick ## Run the commands on 10,000 damaged inputs, and through 1,000 lives of a table
 	$(BIN)/python -m harness.fuzz 10000 2> .venv/fuzz.log || (tail -n 30 .venv/fuzz.log; false)
+	$(BIN)/python -m harness.life $(or $(LIVES),1000)
 
 lint: .venv/all ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
