@@ -16,7 +16,7 @@ def main():
     arguments = parser.parse_args()
 
     started = time.monotonic()
-    search = Search(keeps_going=arguments.keep_going).run(arguments.count)
+    search = Search(arguments.count, arguments.keep_going).run()
     seconds = time.monotonic() - started
     if arguments.coverage:
         for what, count in sorted(search.seen.items()):
@@ -31,10 +31,10 @@ def main():
 
     steps = sum(length * count for length, count in search.lengths.items())
     print(
-        f"{search.lengths.total():,} lives, {search.lengths[STEPS]:,} of them of {STEPS} steps."
-        f" {steps:,} steps, at {seconds / steps * 1000:.0f} ms each. {len(search.failures):,} failures."
+        f"{search.lengths[STEPS]:,} lives reached {STEPS} steps."
+        f" {steps:,} steps in all, at {seconds / steps * 1000:.0f} ms each. {len(search.failures):,} failures."
     )
-    return bool(search.failures)
+    return bool(search.failures) or not search.is_over
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from harness.tables import MANIFESTS, Table
 
 COLUMNS = ("id", "city", "kind", "email")
 OUR_FOLDERS = ("_delta_bridge", MANIFESTS)
-ROWS_IN_A_FILE = 3
+ROWS_IN_A_CITY = 3
 
 
 class History:
@@ -20,14 +20,19 @@ class History:
         self.table = Table(folder)
         self._versions = []
         self._rows_made = 0
+        self._written = {}
+        """This has the path of each file that `write` made, with the row that its vector deletes, if any."""
         self.write(["Oslo", "Lima"], partition_by=["city"], configuration={"delta.enableDeletionVectors": "true"})
 
     def write(self, cities, **options):
-        cities = list(cities) * ROWS_IN_A_FILE
+        cities = list(cities) * ROWS_IN_A_CITY
         ids = range(self._rows_made, self._rows_made + len(cities))
         self._rows_made += len(ids)
         emails = [f"{number}@example.com" for number in ids]
         self.table.write({"id": ids, "city": cities, "kind": ["k"] * len(ids), "email": emails}, **options)
+        commit = max(self.table.path.glob("_delta_log/*.json"))
+        actions = map(json.loads, commit.read_bytes().splitlines())
+        self._written |= {action["add"]["path"]: None for action in actions if "add" in action}
         self._record()
 
     def delete(self, whole_city):
@@ -39,12 +44,13 @@ class History:
 
     def delete_by_vector(self, row):
         """Give the newest file a vector that deletes just this row, which brings back any row deleted before."""
-        # PyIceberg cannot apply deletes to the string views in a file that DELETE has rewritten. Those are shorter.
-        whole = [add for add in self.table.adds() if json.loads(add["stats"])["numRecords"] == ROWS_IN_A_FILE]
-        if whole:
-            newest = max(whole, key=lambda add: json.loads(add["stats"])["minValues"]["id"])
-            if newest.get("tags") != {"row": str(row)}:  # A commit must not add and remove the same vector.
-                delete_rows(self.table, newest | {"tags": {"row": str(row)}}, [row], "i")
+        # PyIceberg cannot apply deletes to the string views in a file that DELETE has rewritten.
+        adds = [add for add in self.table.adds() if add["path"] in self._written]
+        if adds:
+            newest = max(adds, key=lambda add: json.loads(add["stats"])["minValues"]["id"])
+            if self._written[newest["path"]] != row:  # A commit must not add and remove the same vector.
+                self._written[newest["path"]] = row
+                delete_rows(self.table, newest, [row], "i")
                 self._record()
 
     def vacuum(self):

@@ -78,8 +78,9 @@ class Engine:
         # PyIceberg is slow, so it is asked again only if the schema or a file of the snapshot has changed.
         key = (json.dumps(schema), *((path, files[path]) for path in read))
         if key not in self._scans:
-            rows = StaticTable.from_metadata(f"file://{location}").scan().to_arrow().to_pylist()
-            self._scans[key] = Counter(map(as_row, rows))
+            # Batches, because PyIceberg cannot join the strings of one file to the string views of another.
+            batches = StaticTable.from_metadata(f"file://{location}").scan().to_arrow_batch_reader()
+            self._scans[key] = Counter(as_row(row) for batch in batches for row in batch.to_pylist())
         return Answer(columns, self._scans[key], frozenset([location, *read]))
 
     def _records(self, path, files):

@@ -61,6 +61,7 @@ class Life:
         self._look()
         self._judged = None
         self._fault = None
+        self._action = None
         self.log = []
         """This has a line for each step so far, which says how it ended."""
         self.seen = Counter()
@@ -140,7 +141,7 @@ class Life:
         names = {name} if name else set()
         old_format = self.view.format_of(name)
         self.names.registered |= names
-        if "atomic" in options or name:
+        if name:
             options["grace"] = 0
         outcome = self._run(lambda: bridge.regenerate(self.uri, rewrite=True, **_named(name), **options), creates=True)
 
@@ -172,18 +173,22 @@ class Life:
                 self._check_is_current(name, self.config[name] or outcome.before.format_of(name))
 
     def unregister(self, name, **options):
-        outcome = self._run(lambda: bridge.unregister(self.uri, **_named(name), **options), drops={name})
-        promises.check_answers_stay("removal", outcome.before, self.view, but=[name])
-        self._check_is_gone(name, outcome)
+        doomed = self._doomed(name, options)
+        outcome = self._run(lambda: bridge.unregister(self.uri, **_named(name), **options), drops=doomed)
+        promises.check_answers_stay("removal", outcome.before, self.view, but=doomed)
+        self._check_are_gone(doomed, outcome)
+        if doomed & outcome.before.answers.keys() and not outcome.struck:
+            require(not outcome.error, "An unregister that nothing hinders succeeds.", outcome.error)
 
     def purge(self, name=None, **options):
         def command():
             bridge.unregister(self.uri, purge=True, **_named(name), **options)
 
-        first = self._run(command, drops={name})
+        doomed = self._doomed(name, options)
+        first = self._run(command, drops=doomed)
         self._forget_what_only_files_held()
-        promises.check_answers_stay("purge", first.before, self.view, but=[name])
-        self._check_is_gone(name, first)
+        promises.check_answers_stay("purge", first.before, self.view, but=doomed)
+        self._check_are_gone(doomed, first)
         if not (first.error or first.struck):
             second = self._run(command)
             gone = sorted(second.before.our_files.keys() - self.view.our_files.keys())
@@ -308,8 +313,9 @@ class Life:
     def _allow_loss_by_fault(self, names, outcome):
         """Allow a fault to cut short the rebuilding of an entry. Only a switch promises to survive that."""
         promises.check_lost_names(outcome.before, self.view, names if outcome.struck else set())
-        for name in outcome.before.answers.keys() - self.view.answers.keys():
-            self.names.forget(name)
+        if outcome.struck:
+            for name in names - self.view.answers.keys():
+                self.names.forget(name)
 
     def _forget_what_only_files_held(self):
         self.names.forget_formats()
@@ -323,7 +329,8 @@ class Life:
         others = outcome.before.answers.keys() - {name}
         if format:
             others &= outcome.before.names_in(format)
-        if old_format and format != old_format:
+        was_switching = old_format is None and name in self.names.owned  # A kill left it between two formats.
+        if format and format != old_format and (old_format or was_switching):
             if not (options.get("adopt") or options.get("switch_format")):
                 return True
             if others and isinstance(outcome.error, bridge.Refused):  # They may skip other columns.
@@ -352,8 +359,16 @@ class Life:
                     promise = f"A name that is current in a {'full' if full else 'quick'} status returns the rows."
                     require(self._state(name, full) != "current", promise, f"{name} returns {answer}.")
 
-    def _check_is_gone(self, name, outcome):
-        if name and not outcome.error:
+    def _doomed(self, name, options):
+        """Return the names that a removal is to drop. One that is about another format leaves the name alone."""
+        format = self.view.format_of(name)
+        is_about_another_format = format and options.get("format", format) != format
+        return {name} if name and not is_about_another_format else set()
+
+    def _check_are_gone(self, names, outcome):
+        if outcome.error:
+            return
+        for name in names:
             left = [table for table in self.view.entries if owner_of(table) == name]
             require(not left, "A name that was unregistered is gone, with its helper tables.", left)
             self.names.registered.discard(name)

@@ -36,15 +36,23 @@ class Failure:
 class Search:
     """A search collects what its lives found. Unless it `keeps_going`, it ends at the first failure."""
 
+    count: int
+    """So many lives are to be taken to their end."""
     keeps_going: bool = False
     failures: list = field(default_factory=list)
     lengths: Counter = field(default_factory=Counter)
     """This counts the lives that took each number of steps."""
     seen: Counter = field(default_factory=Counter)
+    seeds: set = field(default_factory=set)
 
-    def run(self, count):
+    @property
+    def is_over(self):
+        ended = self.lengths[STEPS] + sum(len(failure.steps) < STEPS for failure in self.failures)
+        return ended >= self.count or (bool(self.failures) and not self.keeps_going)
+
+    def run(self):
         limits = settings(
-            max_examples=count,
+            max_examples=self.count * 5 // 4 + 10,  # Hypothesis cuts a few short, and those do not count.
             stateful_step_count=STEPS + 1,  # Hypothesis counts `begin` as a step.
             phases=[Phase.generate],
             deadline=None,
@@ -70,7 +78,8 @@ class AnyLife(RuleBasedStateMachine):
 
     @initialize(entropy=st.binary(min_size=16, max_size=16))
     def begin(self, entropy):
-        if self.search.keeps_going or not self.search.failures:
+        if not self.search.is_over and entropy not in self.search.seeds:
+            self.search.seeds.add(entropy)
             chance = random.Random(f"{SEED} {entropy.hex()}")
             self.alters_freely = chance.random() < 0.5
             self.chooser = Chooser(chance)

@@ -13,7 +13,7 @@ class Broken(AssertionError):
     """A promise was broken. `promise` is worded the same for every failure of one kind."""
 
     def __init__(self, promise, detail):
-        super().__init__(f"{promise} {detail}")
+        super().__init__(f"{promise} {detail}".strip())
         self.promise = promise
 
 

@@ -9,7 +9,7 @@ NAMES = ("d.one", "d.two")
 COMMANDS = ("sync", "sync_config", "unregister", "purge", "prune", "gc", "gc_config")
 WEEK = 7 * 24 * 60
 # A command makes about this many requests of each kind.
-REQUESTS = {"store read": 25, "store write": 5, "catalog read": 3, "catalog write": 3}
+REQUESTS = {"store read": 20, "store write": 4, "catalog read": 2, "catalog write": 2}
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from harness.properties import tries
 
 
 def test_any_life_keeps_every_promise():
-    count = tries(16)
-    search = Search().run(count)
+    count = tries(24)
+    search = Search(count).run()
     if search.failures:
         pytest.fail(str(shorten(search.failures[0], seconds=10)), pytrace=False)
-    assert search.lengths == {STEPS: count}
+    assert search.lengths[STEPS] == count
