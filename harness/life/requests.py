@@ -8,6 +8,7 @@ from bridge.storage.local import LocalStore
 from harness.faults import CALLS, Killed
 
 _STORE_WRITES = ("write", "write_together", "create", "delete")
+_BATCHES = ("write_together", "delete")
 _CATALOG_READS = ("get", "list_tables", "partitions")
 
 
@@ -38,7 +39,8 @@ class Requests:
         patch.setattr(LocalStore, "workers", 1)
         for name in CALLS:
             kind = "store write" if name in _STORE_WRITES else "store read"
-            patch.setattr(LocalStore, name, self.guarded(getattr(LocalStore, name), name, kind))
+            call = self.guarded(getattr(LocalStore, name), name, kind)
+            patch.setattr(LocalStore, name, _one_by_one(call) if name in _BATCHES else call)
 
     @contextmanager
     def failing(self, fault):
@@ -70,6 +72,16 @@ class Requests:
             raise (StorageError if kind.startswith("store") else CatalogError)("This request was made to fail.")
 
         return request
+
+
+def _one_by_one(call):
+    """Return the call, changed to make one request for each file, so that a fault can stop it half way."""
+
+    def calls(store, files):
+        for file in files:
+            call(store, [file])
+
+    return calls
 
 
 class FallibleMetastore:

@@ -38,7 +38,8 @@ class Chooser:
             self._unregister: 3,
             self._purge: 5,
             self._gc: 13,
-            self._rename: 3,
+            self._configure: 4,
+            self._rename: 2,
             self._prune: 4,
             self._spoil_state: 4,
             self._wait: 6,
@@ -46,7 +47,8 @@ class Chooser:
         # Lives differ: one has many faults and no purge to speak of, and the next the reverse.
         for rule in self._weights:
             self._weights[rule] *= chance.choice([0.4, 1, 1, 2])
-        self._share_of_faults = chance.choice([0, 0.2, 0.4])
+        self._share_of_faults = chance.choice([0, 0.25, 0.4])
+        self._view = self._config = None
 
     def next_step(self, life):
         self._view, self._config = life.view, life.config
@@ -55,7 +57,7 @@ class Chooser:
             rule = self._register
         action, arguments = rule()
         given = {key: value for key, value in arguments.items() if value is not None}
-        return Step(action, given, self._fault() if action in COMMANDS else None)
+        return Step(action, given, self._fault(action) if action in COMMANDS else None)
 
     def _write(self):
         if self._sometimes(0.6):
@@ -106,19 +108,20 @@ class Chooser:
 
     def _gc(self):
         minutes = self._any(0, 0, 60, 60, WEEK)
-        if self._sometimes(0.2):
+        if self._sometimes(0.3):
             return "gc_config", {"minutes": minutes}
         name = self._any(None, self._name())
         return "gc", {"minutes": minutes, "name": name, "format": self._any(None, None, *FORMATS)}
 
+    def _configure(self):
+        """Make the config say what the catalog has now."""
+        names = {name: self._any(None, self._view.format_of(name)) for name in self._view.answers}
+        return "configure", {"names": names or dict(self._config)}
+
     def _rename(self):
-        """Change one name of the config, or make the config say what the catalog has now."""
-        names = {name: self._any(None, self._view.format_of(name)) for name in list(self._view.answers)[:2]}
-        if not names or self._sometimes(0.3):
-            names = dict(self._config)
-        if self._sometimes(0.7):
-            format = names.pop(self._any(*names))
-            names[self._any(*NAMES, *NAMES, "d.new", TAKEN)] = format
+        names = dict(self._config)
+        format = names.pop(self._any(*names))
+        names[self._any(*NAMES, *NAMES, "d.new", TAKEN)] = format
         return "configure", {"names": names}
 
     def _prune(self):
@@ -131,8 +134,9 @@ class Chooser:
     def _wait(self):
         return "wait", {"minutes": self._any(25, 130, 130, WEEK + 130)}
 
-    def _fault(self):
-        if not self._sometimes(self._share_of_faults):
+    def _fault(self, action):
+        # Few purges get as far as deleting, so they need more faults.
+        if not self._sometimes(self._share_of_faults * (2 if action == "purge" else 1)):
             return None
         kind = self._any(*REQUESTS, "store write", "catalog write")
         most = REQUESTS[kind] * self._any(1, 1, 1, 3)
