@@ -73,7 +73,8 @@ class Life:
         fallible = FallibleMetastore(self.metastore, self.requests)
         self._patch.setitem(CATALOGS, "thrift", lambda options: MetastoreCatalog(fallible))
         self._patch.setitem(CATALOGS, "glue", lambda options: require(False, "No command turns to another catalog."))
-        self._patch.setattr(logging.getLogger("bridge"), "disabled", True)
+        self._patch.setattr(logging.getLogger("bridge"), "handlers", [logging.NullHandler()])
+        self._patch.setattr(logging.getLogger("bridge"), "propagate", False)
 
     def close(self):
         self._patch.undo()
