@@ -36,7 +36,8 @@ class Engine:
     def query(self, name, files):
         """Return the name's answer. `files` is from `list_files`, and tells which earlier reads still hold."""
         spec = self._metastore.spec(name)
-        columns = frozenset(column.name for column in (*spec.columns, *spec.partition_columns))
+        keys = () if spec.format == "iceberg" else spec.partition_columns  # Engines ignore them on an Iceberg table.
+        columns = frozenset(column.name for column in (*spec.columns, *keys))
         try:
             if spec.format == "iceberg":
                 return self._query_iceberg(_path(spec.parameters["metadata_location"]), files)

@@ -12,7 +12,7 @@ from bridge.config.options import Options
 from bridge.datafiles.copy.names import list_copies
 from bridge.delta.history import describe_commits
 from bridge.delta.log_segment import LogListing
-from bridge.errors import BridgeError, Notice, Refused
+from bridge.errors import BridgeError, LogError, Notice, Refused
 from bridge.formats.registry import FORMATS
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion
@@ -160,5 +160,10 @@ def describe_published(
 
 def _age_of_next_commit(publication: Publication, listing: LogListing, published: PublishedVersion) -> float:
     later = sorted(version for version in listing.commits if version > published.version)
-    commit = next(iter(describe_commits(publication.log, listing, later[:1])), None)
-    return round(max(time.time() - commit.time.timestamp(), 0.0), 3) if commit else 0.0
+    if not later:
+        return 0.0
+    try:
+        committed = next(iter(describe_commits(publication.log, listing, later[:1]))).time.timestamp()
+    except LogError:
+        committed = listing.commits[later[0]].modified
+    return round(max(time.time() - committed, 0.0), 3)
