@@ -6,12 +6,14 @@ A run with no catalog and no registered name imports nothing from `catalogs/`, w
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict, replace
 
 from bridge.commands.names import resolve
 from bridge.config.options import Options
+from bridge.config.parsers import table_name
 from bridge.formats.format import Plan
 from bridge.formats.registry import FORMATS, OpenFormat, open_format
 from bridge.publication.notes import Notes
@@ -115,6 +117,21 @@ class Context(OpenFormat, frozen=True, kw_only=True):
             registrations.insert(position, registration)
         published = replace(published, registrations=tuple(registrations))
         return replace(plan, steps=in_order(steps), published=published, warnings=warnings)
+
+    def without_departed_names(self, state: State) -> State:
+        """Return the state without the other names that the named catalog no longer has in this format."""
+        published, catalog = state.published, self.catalog
+        if not (published and catalog):
+            return state
+
+        def has_departed(name: Registration) -> bool:
+            if name.catalog != self.options.catalog_address or name.key == self.options.name_key:
+                return False
+            entry = catalog.read_back(table_name(name.name))
+            return entry is None or entry.format != self.format_name
+
+        registrations = tuple(filterfalse(has_departed, published.registrations))
+        return replace(state, published=replace(published, registrations=registrations))
 
     def check_other_names(self, plan: Plan) -> None:
         """Refuse a plan that would leave another registered table wrong, and not just behind."""

@@ -8,14 +8,13 @@ from msgspec.structs import replace
 
 from bridge.catalogs.registrations import ownership_of
 from bridge.commands.context import Context
-from bridge.commands.names import registration_in
+from bridge.commands.names import knows_name, registration_in
 from bridge.commands.needed import names_served
-from bridge.commands.unregister import plan_forgetting
+from bridge.commands.unregister import forget_departed_name
 from bridge.config.options import KEPT_IN_CATALOG
 from bridge.errors import Notice, Refused
 from bridge.formats.format import Plan
-from bridge.publication.lease import hold
-from bridge.publication.notes import Retirement
+from bridge.publication.notes import Notes, Retirement
 from bridge.publication.plan import Phase, Runner, Step
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion, Registration, State
@@ -64,7 +63,7 @@ def plan_handover(context: Context, plan: Plan) -> Plan:
     """Add to a plan that the other format gives up the name, and after a switch retires if it has no other."""
     options, other = plan.publication.options, context.other_format()
     is_moving = options.may_change_format and _is_moving(context, other)
-    gives_up = bool(options.catalog) and _knows_name(other)
+    gives_up = bool(options.catalog) and knows_name(other.state, options)
     is_ours = is_moving or (other.state.tag != ABSENT and _is_of_same_table(other))
     may_retire = options.switches_format and is_ours and not options.has_both_formats and other.is_in_use()
     obstacle = _obstacle_to_retiring(other, other.state, ignores_siblings=True) if may_retire else None
@@ -91,28 +90,18 @@ def plan_handover(context: Context, plan: Plan) -> Plan:
         return replace(plan, warnings=(*plan.warnings, *warnings))
 
     def run(runner: Runner) -> None:
-        _let_go(other, may_retire=may_retire)
+        forget_departed_name(other, lambda state: _retired_if_unused(other, state) if may_retire else state.notes)
 
     step = Step(phase=Phase.RETIRE, action="upkeep", changes=tuple(changes), run=run, drift=False)
     return replace(plan, afterwards=(step,), warnings=(*plan.warnings, *warnings))
 
 
-def _let_go(old: Context, *, may_retire: bool) -> None:
-    options = old.options
-    with hold(old.state_file, old.state, has_files=True) as lease:
-        state = lease.found
-        if old.catalog and options.name:
-            entry = old.catalog.read_back(options.name)
-            if entry and entry.format == old.format_name:  # Someone has just moved the name back.
-                return
-            steps, state = plan_forgetting(old, state, registration_in(state, options))
-            Runner(lease).run(steps)
-        notes = state.notes
-        if may_retire and not _obstacle_to_retiring(old, state, ignores_siblings=False):
-            files = old.format.own_files(old.publication.output)
-            retirement = Retirement(since=time.time(), files=len(files), size=sum(files.values()))
-            notes = replace(notes, retirement=retirement, errors=())
-        lease.release(state.published, notes)
+def _retired_if_unused(old: Context, state: State) -> Notes:
+    if _obstacle_to_retiring(old, state, ignores_siblings=False):
+        return state.notes
+    files = old.format.own_files(old.publication.output)
+    retirement = Retirement(since=time.time(), files=len(files), size=sum(files.values()))
+    return replace(state.notes, retirement=retirement, errors=())
 
 
 def _obstacle_to_retiring(old: Context, state: State, *, ignores_siblings: bool) -> str | None:
@@ -150,11 +139,6 @@ def _is_moving(context: Context, other: Context) -> bool:
         return False
     publication = other.publication.with_defaults(theirs.options if theirs else {})
     return ownership_of(publication, registration_in(other.state, other.options)).owns(entry.output)
-
-
-def _knows_name(other: Context) -> bool:
-    is_unsettled = any(name.key == other.options.name_key for name in other.state.notes.unsettled)
-    return is_unsettled or registration_in(other.state, other.options) is not None
 
 
 def _is_of_same_table(other: Context) -> bool:

@@ -44,6 +44,12 @@ def registration_in(state: State, options: Options) -> Registration | None:
     return next((one for one in namesakes if not options.catalog or one.catalog in addresses), None)
 
 
+def knows_name(state: State, options: Options) -> bool:
+    """Tell whether the state records the run's name, or that a run on it did not finish."""
+    is_unsettled = any(name.key == options.name_key for name in state.notes.unsettled)
+    return is_unsettled or registration_in(state, options) is not None
+
+
 def _is_in_glue(options: Options, opened: _Opener) -> bool:
     """Tell whether a name that was given with no catalog is one that `register` put in its default catalog."""
     if not options.name or options.catalog or "catalog" in options.given:

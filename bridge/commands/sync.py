@@ -29,6 +29,7 @@ from bridge.storage.store import Conflict
 logger = logging.getLogger(__name__)
 
 _ATTEMPTS = 5
+_FOR_OTHER_NAMES = ("sides_taken", "would_leave_wrong")
 
 
 class Depth(Struct, frozen=True, kw_only=True):
@@ -122,31 +123,43 @@ def make_plan(context: Context, state: State, depth: Depth, *, to_report: bool =
     """Return the plan for the files and the catalog. A plan that is only `to_report` keeps to a pinned version."""
     before = state.published
     try:
-        publication, registration = publication_of(context, state, depth)
-        options = publication.options
-        if to_report and before and before.pinned and not options.pinned:
-            publication = replace(publication, options=replace(options, version=before.version))
-        if to_report or (before and before.registrations and not options.catalog):
-            publication = replace(publication, allows_maintenance=False)
-        plan = _plan_files(context, publication, state, depth.full_because or why_full(publication, state))
-        publication.check_options(plan.update, before)
-        plan = _with_missing_file(plan, before, looks_for_all=depth.every_file)
-        plan = context.plan_catalog(plan, state, registration)
-        if not to_report:
-            context.check_other_names(plan)
-            if options.may_change_format or (options.catalog and (plan.reason or not registration)):
-                from bridge.commands.handover import plan_handover
-
-                plan = plan_handover(context, plan)
+        try:
+            return _plan(context, state, depth, to_report)
+        except Refused as refusal:
+            # Another name may stand in the way only in the state, which is just a cache of the catalog.
+            confirmed = context.without_departed_names(state) if refusal.code in _FOR_OTHER_NAMES else state
+            if confirmed == state:
+                raise
+            return _plan(context, confirmed, depth, to_report)
     except Refused as refusal:
         if before and not state.dirty and refusal.code != "foreign_commit":
             remedy = f"Version {before.version} stays published. {refusal.remedy}"
             raise Refused(refusal.cause, remedy, code=refusal.code) from None
         raise
+
+
+def _plan(context: Context, state: State, depth: Depth, to_report: bool) -> Plan:
+    before = state.published
+    publication, registration = _publication_of(context, state, depth)
+    options = publication.options
+    if to_report and before and before.pinned and not options.pinned:
+        publication = replace(publication, options=replace(options, version=before.version))
+    if to_report or (before and before.registrations and not options.catalog):
+        publication = replace(publication, allows_maintenance=False)
+    plan = _plan_files(context, publication, state, depth.full_because or why_full(publication, state))
+    publication.check_options(plan.update, before)
+    plan = _with_missing_file(plan, before, looks_for_all=depth.every_file)
+    plan = context.plan_catalog(plan, state, registration)
+    if not to_report:
+        context.check_other_names(plan)
+        if options.may_change_format or (options.catalog and (plan.reason or not registration)):
+            from bridge.commands.handover import plan_handover
+
+            plan = plan_handover(context, plan)
     return replace(plan, notes=settled(state, options, registration).after_a_sync())
 
 
-def publication_of(context: Context, state: State, depth: Depth) -> tuple[Publication, Registration | None]:
+def _publication_of(context: Context, state: State, depth: Depth) -> tuple[Publication, Registration | None]:
     """Return the publication with all the options that are in force, and the registration that the run updates."""
     publication, registration = context.with_remembered_options(state.published)
     if publication.options.may_change_format or (publication.options.catalog and not registration):

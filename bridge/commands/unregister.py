@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from bridge.catalogs.catalog import TableDefinition
 from bridge.catalogs.registrations import ownership_of, plan_retirement
 from bridge.commands.context import Context, open_context, settled
-from bridge.commands.names import registration_in
+from bridge.commands.names import knows_name, registration_in
 from bridge.commands.needed import names_served
 from bridge.commands.orphans import Orphan, take_inventory
 from bridge.config.lake import Config
 from bridge.config.options import Options
 from bridge.errors import Failure, Notice, Refused, UsageError, as_bridge_error
 from bridge.publication.lease import Lease, hold, hold_to_delete
+from bridge.publication.notes import Notes
 from bridge.publication.plan import Phase, Runner, Step, in_order
 from bridge.publication.state import Registration, State
 from bridge.storage.store import ABSENT, OWN_FOLDER
@@ -83,6 +84,8 @@ def unregister(
                     erase(context, lease, plan.files)
             if plan.files is not None:
                 sweep(context)
+        if plan.steps and not dry_run and knows_name((other := context.other_format()).state, options):
+            forget_departed_name(other)  # A switch of format was cut short.
     changes = tuple(change for step in plan.steps if step.action == "catalog" for change in step.changes)
     if orphan:
         changes = tuple(f"{change}: {orphan.cause}" for change in changes)
@@ -98,7 +101,21 @@ def unregister(
     )
 
 
-def plan_forgetting(context: Context, state: State, own: Registration | None) -> tuple[list[Step], State]:
+def forget_departed_name(old: Context, notes_of: Callable[[State], Notes] = lambda state: state.notes) -> None:
+    """Take the run's name out of a format that it has left. `notes_of` gives the notes for the state without it."""
+    name = old.options.name
+    with hold(old.state_file, old.state, has_files=True) as lease:
+        state = lease.found
+        if old.catalog and name:
+            entry = old.catalog.read_back(name)
+            if entry and entry.format == old.format_name:  # It has not left after all, or has just come back.
+                return
+            steps, state = _plan_forgetting(old, state, registration_in(state, old.options))
+            Runner(lease).run(steps)
+        lease.release(state.published, notes_of(state))
+
+
+def _plan_forgetting(context: Context, state: State, own: Registration | None) -> tuple[list[Step], State]:
     """Return the steps that free what only the run's name used, and the state without that name."""
     before, name = state.published, str(context.options.name)
     if before is None:
@@ -137,7 +154,7 @@ def _plan_removal(context: Context, state: State, known_as: str) -> _Plan:
             warnings.append(Notice(code="other_format", text=f"{text} {remedy}"))
         else:
             warnings.append(Notice(code="other_format", text=text))
-    freeing, after = plan_forgetting(context, state, own)
+    freeing, after = _plan_forgetting(context, state, own)
     if not (steps or own or state.notes.unsettled):
         after = state
     return _Plan(steps=in_order([*steps, *freeing]), after=after, warnings=tuple(warnings))

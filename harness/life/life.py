@@ -336,6 +336,15 @@ class Life:
                 return True
             if others and isinstance(outcome.error, bridge.Refused):  # They may skip other columns.
                 return True
+        # A table that was made by DDL may read the files that the name moves to, and they may skip other columns.
+        has_files = format and Path(self.uri, STATE_FILES[format]).exists()
+        if (
+            has_files
+            and format != old_format
+            and "skip_column" not in options
+            and "skip_column =" in str(outcome.error)
+        ):
+            return True
         # Two names on one set of manifests can stand in each other's way.
         return bool(others) and format != "iceberg" and outcome.error.code in ("would_leave_wrong", "sides_taken")
 
