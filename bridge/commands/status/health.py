@@ -115,6 +115,7 @@ class _Examination:
         """Return the finding for an error in planning, with the time when a sync met it, if one has."""
         if isinstance(error, Refused):
             self._warnings.append(error.as_warning())
+        self._warnings = [warning for warning in self._warnings if warning.code != "last_sync_failed"]
         stored = next((stored for stored in self._state.notes.errors if stored.code == error.code), None)
         return structs.replace(Health.of_error(error), failed_at=stored and stored.time)
 
