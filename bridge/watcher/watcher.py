@@ -94,6 +94,12 @@ class Watcher:
         self.watched.table_for(output).request_sync(then)
         self._finished.put(None)
 
+    def visit(self, table: FollowedTable) -> None:
+        """Do all that is due for a table, and report on it. Only one thread may visit a table at a time."""
+        for work in (table.inspect_if_due, table.poll, table.run_gc_if_due):
+            if attempt := work():
+                self._report(attempt)
+
     def _queue_due_tables(self, now: float) -> float:
         """Queue the due tables, or start them at once if they were slow. Return the seconds until the next is due."""
         idle = [(table.due, table) for table in self.watched.tables.values() if table not in self._busy]
@@ -125,9 +131,7 @@ class Watcher:
 
     def _poll(self, table: FollowedTable) -> None:
         try:
-            for work in (table.inspect_if_due, table.poll, table.run_gc_if_due):
-                if attempt := work():
-                    self._report(attempt)
+            self.visit(table)
         finally:
             self._finished.put(table)
 

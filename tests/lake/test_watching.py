@@ -3,6 +3,7 @@
 import shutil
 import signal
 import threading
+import time
 import urllib.request
 from contextlib import contextmanager, suppress
 
@@ -11,6 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import bridge
+from bridge.config.options import parse_options
+from bridge.watcher.followed_table import FollowedTable
 from harness.actions import delete_rows
 from harness.processes import CLI, free_port, running, wait_until
 from harness.tables import Table
@@ -50,13 +53,29 @@ def test_a_deleted_row_is_in_no_file_of_ours_once_retain_has_passed(table, memor
     assert bridge.verify(table.uri, **options).problems == ()
 
 
-def test_with_no_retain_the_watcher_deletes_nothing(table):
+def test_with_no_retain_the_watcher_keeps_unused_files_for_a_week(table, monkeypatch):
     table.add("Oslo", "Oslo")
     with watching(table.uri, rewrite=True, check_every=0.05) as lines:
         for rows in ([0], [1]):
             delete_rows(table, table.adds()[0], rows)
             wait_until(lambda rows=rows: any(line["version"] == rows[0] + 1 for line in lines))
-    assert ids_in_our_files(table) == {0, 1}
+        assert ids_in_our_files(table) == {0, 1}
+        now = time.time
+        monkeypatch.setattr(time, "time", lambda: now() + 8 * 86400)
+        wait_until(lambda: ids_in_our_files(table) == {0}, 20)
+
+
+def test_the_watcher_says_once_that_a_name_holds_old_files_and_then_asks_less_often(table, memory, monkeypatch):
+    options = {"format": "iceberg", "engine": "presto", "rewrite": True, "retain": 0, "catalog": "thrift://memory"}
+    delete_rows(table.add("Oslo", "Oslo", "Oslo"), table.adds()[0], [0])
+    bridge.regenerate(table.uri, name="d.forgotten", **options)
+    delete_rows(table, table.adds()[0], [0, 1])
+    followed, waits, notes = FollowedTable([parse_options(table.uri, options | {"name": "d.t"})], 5, 3600), [], []
+    followed.poll()
+    for _ in range(4):
+        notes.append(followed.housekeeping.run())
+        waits.append(round(followed.housekeeping.due - time.time(), 1))
+    assert (["d.forgotten" in note for note in notes], waits) == ([True, False, False, False], [0.1, 0.4, 1.6, 6.4])
 
 
 def test_prune_follows_a_table_that_is_moved(lake, registered):
