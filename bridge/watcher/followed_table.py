@@ -20,6 +20,7 @@ from bridge.delta.log import DeltaLog
 from bridge.delta.log_segment import LogPosition
 from bridge.errors import BridgeError, LogError, Refused, UsageError, as_bridge_error
 from bridge.watcher.housekeeping import Housekeeping
+from bridge.watcher.standing_refusal import StandingRefusal
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +57,7 @@ class FollowedTable:
         self._sync_requests: deque[Callable[[bool], None]] = deque()
         self._healths: Sequence[Health] = ()
         self._needs_sync = False
+        self._refusals = [StandingRefusal(options) for options in self.table_configs]
         self.last: Attempt | None = None
         self.latest: int | None = None
         self.behind_since: float | None = None
@@ -135,14 +137,15 @@ class FollowedTable:
         else:
             if has_changed or check_is_due or self._retries or self._needs_sync:
                 self.last = self._sync(self._depth(check_is_due))
+        was_checked = check_is_due and not (self.last and self.last.error and self.last.outcome != "refused")
+        if was_checked:
+            self._next_check = started + self._check_every
         if self.last and self.last.error:
             self._back_off()
         else:
             self._retries = 0
             self.behind_since = None
             self.last_success = time.time()
-            if check_is_due:
-                self._next_check = started + self._check_every
             self._due = min(started + self._interval, self._next_check)
         for then in sync_requests:
             then(not self._retries)
@@ -167,10 +170,14 @@ class FollowedTable:
         healths = []
         for number, options in enumerate(self.table_configs):
             try:
+                if depth is not _CHECK:
+                    self._refusals[number].raise_if_it_stands()
                 result, published = sync(options, depth)
+                self._refusals[number].note(None)
                 self.housekeeping.note_sync(published, updated=result.outcome == "updated", full=depth is _CHECK)
             except Exception as error:
                 failure = as_bridge_error(error)
+                self._refusals[number].note(failure)
                 attempts.append(self._about(number, Attempt.failure(options.table, failure)))
                 healths.append(self._health_of(options, failure))
                 continue

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import boto3
 import pytest
 
-from bridge import load_config
+from bridge import load_config, regenerate
 from bridge.config.lake import Config
 from bridge.config.options import parse_options
 from bridge.watcher import followed_table
@@ -87,6 +87,16 @@ def test_a_table_in_trouble_backs_off_is_told_once_and_recovers(table):
             waits.append(round(followed.due - time.monotonic()))
     assert [report.outcome for report in told] == ["failed", "refused", "updated"]
     assert waits == [1, 2, 4, 8, 16, 32, 60, 60, 0, 0, 0, 0]
+
+
+def test_a_refusal_is_not_met_again_until_the_log_or_the_state_changes(table, monkeypatch):
+    followed, runs, sync = FollowedTable([parse_options(table.add("\\N").uri, {})], 5, 3600), [], followed_table.sync
+    monkeypatch.setattr(followed_table, "sync", lambda *arguments: runs.append(1) or sync(*arguments))
+    for _ in range(10):
+        followed.poll()
+    assert (len(runs), followed.last.outcome) == (2, "refused")
+    regenerate(table.uri, skip_column="city")
+    assert followed.poll().outcome == "unchanged"
 
 
 def test_slow_tables_delay_no_other_and_are_finished_on_stop(tmp_path, events, monkeypatch):
