@@ -83,6 +83,11 @@ class Checkpoint:
         else:
             self._row_groups = self._open(files)
 
+    @property
+    def rows(self) -> int:
+        """Return the number of actions, not counting those in sidecars."""
+        return len(self._json_actions) + sum(group.rows for group in self._row_groups)
+
     def find(self, kind: str) -> Action | None:
         """Return the body of the `protocol` or the `metaData` action."""
         for action in self._json_actions:

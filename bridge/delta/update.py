@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _BATCH_FILES = 1 << 13
 _ALWAYS_SEARCHED = 16
+_MANY_FILES = 20_000
 
 
 class NeedsSnapshot(Exception):
@@ -63,6 +64,13 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     has_statistics: bool
     with_statistics: "Callable[[], Snapshot]"
     """Reads the same snapshot again, with each file's statistics."""
+
+    @property
+    def may_be_large(self) -> bool:
+        """Tell whether reading every file may take seconds, and much memory. Sidecars can hold any number of files."""
+        if self.checkpoint and "v2Checkpoint" in self.configuration.protocol.get("readerFeatures", ()):
+            return True
+        return len(self.replay.added) + (self.checkpoint.rows if self.checkpoint else 0) > _MANY_FILES
 
     def files(self) -> Iterator[DataFile]:
         """Yield the live files one by one, in no order. With no checkpoint, this loads no pyarrow."""

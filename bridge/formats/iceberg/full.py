@@ -1,5 +1,7 @@
 """Plan a full run, which makes the metadata exact whatever is there now. Manifests that are right are kept."""
 
+from contextlib import nullcontext
+
 from bridge.datafiles.copy.names import list_copies
 from bridge.delta.log import DeltaLog
 from bridge.delta.log_segment import LogPosition
@@ -38,7 +40,7 @@ def plan_full(publication: Publication, snapshot: Snapshot, before: PublishedVer
     table = IcebergTable(publication, snapshot, previous)
     revision = Revision(table, previous)
 
-    with room_for_large_tables:
+    with room_for_large_tables if snapshot.may_be_large else nullcontext():
         found = Comparison(table, snapshot, revision)
     if found.damage:
         revision.drop_snapshots(found.damage)
