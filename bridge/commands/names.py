@@ -30,6 +30,8 @@ def resolve(
     opened = cache(partial(open_format, options))
     if _is_in_glue(options, opened):
         options = options.with_default_catalog()
+    if options.is_served and "format" not in options.given and not knows_name(opened("iceberg").state, options):
+        options = replace(options, catalog="", unsynced_catalog=options.catalog)
     name = options.format or _format_of_name(options, opened, read_back, trusts_state) or _default(options, opened)
     chosen = opened(name)
     publication = replace(chosen.publication, options=replace(chosen.publication.options, catalog=options.catalog))

@@ -129,6 +129,8 @@ def _unstated_options(plan: Plan) -> Iterator[Notice]:
     for key in dict.fromkeys((*REMEMBERED_BY_OUTPUT, *REMEMBERED_BY_NAME)):
         value, default = getattr(options, key), getattr(defaults, key)
         is_implied = key == "engine" and value == ("snowflake",) and options.catalog_kind == "snowflake"
+        is_implied |= options.is_served and "format" not in options.given  # It may come from the other format.
+        is_implied |= key == "engine" and plan.publication.may_have_other_readers
         if key not in options.given and value != default and not is_implied:
             cleared = json.dumps("" if default is None else default)
             text = f"{key} = {json.dumps(value)} is remembered from an earlier run, and the config does not give it."
@@ -161,7 +163,7 @@ def _warnings_on_update(plan: Plan, state: State) -> Iterator[Notice]:
             yield Notice(code="catalog_behind", text=text)
     if after.registrations:
         return
-    if before is None and options.name:
+    if before is None and options.name and not options.is_served:
         text = f"No catalog was named, so {options.name} was not registered. Use `register`, or --catalog."
         yield Notice(code="not_registered", text=text)
     elif before and options.format == "symlink" and _schema(before) != _schema(after):

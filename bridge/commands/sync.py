@@ -41,7 +41,7 @@ class Depth(Struct, frozen=True, kw_only=True):
     every_file: bool = False
     """The run checks that each data file exists."""
     probe: bool = False
-    """An incremental run spends a request to check that the output exists."""
+    """An incremental run spends requests to check that the output exists, and which columns a served name skips."""
 
     @classmethod
     def asked_for(cls, *, full: bool = False, files: bool = False, probe: bool = False) -> "Depth":
@@ -132,7 +132,7 @@ def make_plan(context: Context, state: State, depth: Depth, *, to_report: bool =
                 raise
             return _plan(context, confirmed, depth, to_report)
     except Refused as refusal:
-        if before and not state.dirty and refusal.code != "foreign_commit":
+        if before and not (state.dirty or context.options.is_served or refusal.code == "foreign_commit"):
             remedy = f"Version {before.version} stays published. {refusal.remedy}"
             raise Refused(refusal.cause, remedy, code=refusal.code) from None
         raise
@@ -166,6 +166,10 @@ def _publication_of(context: Context, state: State, depth: Depth) -> tuple[Publi
         from bridge.commands.handover import with_kept_options
 
         publication = with_kept_options(context, publication, state, registration)
+    if publication.options.is_served and (depth.probe or depth.full_because or why_full(publication, state)):
+        from bridge.commands.inheritance import with_inherited_options
+
+        publication = with_inherited_options(context, publication, state)
     every_footer = depth.every_footer or any(error.needs_every_footer for error in state.notes.errors)
     every_footer |= publication.opens_every_footer
     return replace(publication, opens_every_footer=every_footer, probes_output=depth.probe), registration

@@ -14,7 +14,7 @@ from bridge.config.parsers import ENGINE_NAMES, Name
 from bridge.errors import UsageError, did_you_mean
 from bridge.storage.location import Location
 
-_SYNCS = ("regenerate", "register", "verify", "status", "watch")
+_SYNCS = ("regenerate", "register", "verify", "status", "watch", "serve")
 _SYNCS_AND_DDL = (*_SYNCS, "ddl")
 _ALL = (*_SYNCS_AND_DDL, "unregister", "prune", "history", "gc")
 _NAME_A_CATALOG = (*_SYNCS, "unregister", "prune", "gc")
@@ -60,6 +60,10 @@ class Options(Struct, frozen=True, kw_only=True):
     """The config publishes this output in both formats. So a new name with no format is symlink, and none retires."""
     switches_format: bool = False
     """The run moves the name to `format`, and retires the other format."""
+    is_served: bool = False
+    """`serve` answers for the name, as Iceberg. With no `format` given, it may be a symlink table elsewhere."""
+    unsynced_catalog: str = ""
+    """A served name is in this catalog, but not as an Iceberg table. So the run leaves the catalog alone."""
     configured: bool = False
     """The options come from a config, whose reader expects it to show all that is in force."""
 

@@ -64,6 +64,10 @@ SPECIFICATION = replace(
     },
 )
 """This profile stands in when no engine is named. What it misreads is refused, whatever its doubts say."""
+CAUTIONS_FOR_TRINO = {Trait.COARSE_TIMESTAMPS: ". For Trino or Athena, name it with --engine."}
+CAUTIONS_FOR_OTHERS = {
+    trait: f", {doubt}. If you use that reader, name it with --engine." for trait, doubt in SPECIFICATION.doubts.items()
+}
 
 
 def _undocumented(name: str, *traits: Trait) -> dict[Trait, str]:

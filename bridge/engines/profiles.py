@@ -155,8 +155,8 @@ class Engine(Struct, frozen=True, kw_only=True):
     reads_presto_views: bool = True
     catalog_types: tuple[tuple[str, str], ...] = ()
     """A catalog table must have these types in place of Hive's usual ones, for the engine to read values intact."""
-    cautions: frozenset[Trait] = frozenset()
-    """With no engine named, these traits bring only a warning, though Trino fails on them unless it is named."""
+    cautions: Mapping[Trait, str] = {}
+    """Only an engine that was not named trips over these traits. Each brings a warning that ends with this text."""
     doubts: Mapping[Trait, str] = {}
     """A file with one of these traits is copied if that is allowed. Otherwise a warning ends with this clause."""
     applies_delete_files: bool = False

@@ -18,6 +18,9 @@ from bridge.storage.store import Store
 
 logger = logging.getLogger(__name__)
 
+SERVED_ENGINES = ("trino",)
+"""A server cannot tell which engine asks, so with none named the files must suit these. The output remembers that."""
+
 
 class Publication(Struct, frozen=True, kw_only=True):
     """Stands for one table, in one format, at one output."""
@@ -41,6 +44,12 @@ class Publication(Struct, frozen=True, kw_only=True):
     def readers(self) -> tuple[str, ...]:
         return self.options.engine or ((self.default_reader,) if self.default_reader else ())
 
+    @property
+    def may_have_other_readers(self) -> bool:
+        """Tell whether the table is served with no engine named, so that any reader may load it."""
+        options = self.options
+        return options.is_served and options.engine == SERVED_ENGINES and "engine" not in options.given
+
     @classmethod
     def open(cls, options: Options, tmp_folder: str) -> "Publication":
         """Open the stores. The result has only the given options, until `with_remembered_options` adds the rest."""
@@ -51,10 +60,9 @@ class Publication(Struct, frozen=True, kw_only=True):
 
     def with_remembered_options(self, before: PublishedVersion | None) -> "Publication":
         """Fill in each option that was not given with the value that the output remembers."""
-        publication = self
         if before:
             self._check_read_as(before)
-            publication = self.with_defaults(before.options)
+        publication = self.with_defaults(before.options if before else {})
         if self.options.catalog_kind == "snowflake":
             engines = tuple(sorted({*publication.options.engine, "snowflake"}))
             publication = replace(publication, options=replace(publication.options, engine=engines))
@@ -65,7 +73,10 @@ class Publication(Struct, frozen=True, kw_only=True):
         for key, value in missing.items():
             if value != getattr(self.options, key):
                 logger.debug("Using the remembered %s = %r", key, value)
-        return replace(self, options=replace(self.options, **missing))
+        options = replace(self.options, **missing)
+        if options.is_served and not (options.engine or "engine" in options.given):
+            options = replace(options, engine=SERVED_ENGINES)
+        return replace(self, options=options)
 
     def url(self, location: Location, read_as: str | None = None) -> str:
         """Return a location's URL as the engines see it, or as they saw it under another `read_as`."""

@@ -55,8 +55,8 @@ class Inspector:
         self._update = update
         self._schema = schema
         self._engines = engines
-        self._traits = {trait for e in engines for trait in e.misreads | e.misreads_at_top | e.cuts | e.cautions}
-        self._traits.update(*(engine.doubts for engine in engines))
+        self._traits = {trait for e in engines for trait in e.misreads | e.misreads_at_top | e.cuts}
+        self._traits.update(*({*engine.doubts, *engine.cautions} for engine in engines))
         self._matches_columns = schema.ids is None and schema.may_differ()
         self._log_statistics: dict[str, str | None] | None = None
         self._reading_statistics = threading.Lock()
@@ -110,7 +110,7 @@ class Inspector:
                     text = f"Data files {what}, which {engine.title} cuts short."
                     warnings.setdefault(trait, Notice(code=trait.code_when_cut, text=text))
                 elif trait in engine.cautions:
-                    text = f"Data files {what}. For Trino or Athena, name it with --engine."
+                    text = f"Data files {what}{engine.cautions[trait]}"
                     warnings.setdefault(trait, Notice(code="engine_limit", text=text))
         if not (misread or self._matches_columns):
             return Finding(warnings=warnings)

@@ -74,9 +74,15 @@ def read_metadata(store: Store, number: int) -> Metadata | None:
             " Delta has none of those changes.",
             "Make them in the Delta table if they are wanted. Then pass --adopt to discard them here.",
         )
-    checksum = zlib.crc32(_CHECKSUM_IN_FILE.sub(_NO_CHECKSUM.encode(), blob.data, count=1))
-    is_intact = document["properties"].pop(_CHECKSUM, None) == f"{checksum:08x}"
-    return Metadata(number=number, document=document) if is_intact else None
+    document["properties"].pop(_CHECKSUM, None)
+    return Metadata(number=number, document=document) if is_intact(blob.data) else None
+
+
+def is_intact(data: bytes) -> bool:
+    """Tell whether a metadata file has the bytes that we wrote."""
+    stored = _CHECKSUM_IN_FILE.search(data)
+    checksum = zlib.crc32(_CHECKSUM_IN_FILE.sub(_NO_CHECKSUM.encode(), data, count=1))
+    return stored is not None and stored[0] == b"%08x" % checksum
 
 
 def version_of_foreign(store: Store, url: str) -> int | None:

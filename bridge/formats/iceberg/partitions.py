@@ -43,7 +43,11 @@ class Partitions:
     """Numbers the partitions that a plan meets. It is safe to use from several threads."""
 
     def __init__(
-        self, columns: Sequence[PartitionColumn], folders: PartitionFolders, engines: Sequence[Engine]
+        self,
+        columns: Sequence[PartitionColumn],
+        folders: PartitionFolders,
+        engines: Sequence[Engine],
+        warns_of_others: bool,
     ) -> None:
         """`engines` holds only the engines that are named."""
         by_avro_name: dict[str, PartitionColumn] = {}
@@ -57,6 +61,7 @@ class Partitions:
                 )
         self.columns = columns
         self._folders, self._engines = folders, engines
+        self._others = [ICEBERG_ENGINES[name] for name in ("trino", "spark", "duckdb") if warns_of_others]
         self.warnings: dict[str, Notice] = {}
         """Holds at most one warning for each column, by its name."""
         self._numbers: dict[tuple[str | None, ...], int] = {}
@@ -119,11 +124,11 @@ class Partitions:
         return value
 
     def _check_float(self, name: str, text: str, value: float) -> None:
-        """Refuse a value that a named engine misreads. With no engine named, warn of one that any engine misreads."""
-        for engine in self._engines or map(ICEBERG_ENGINES.__getitem__, ("trino", "spark", "duckdb")):
+        """Refuse a value that a named engine misreads. Warn of one that only another reader misreads."""
+        for engine in (*self._engines, *self._others):
             if fault := engine.misread_partition_floats.get(repr(value)):
                 finding = f"The partition column {name!r} holds {text[:80]!r}, which {engine.title} {fault}."
-                if self._engines:
+                if engine in self._engines:
                     remedy = f"Change that value in the table, or pass --skip-column {name}."
                     raise Refused(finding, remedy, code="partition_value")
                 self.warnings[name] = Notice(code="engine_limit", text=finding)

@@ -6,7 +6,6 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from bridge.config.options import Options
 from bridge.datafiles.inspect.columns import fields_in
 from bridge.datafiles.parquet.reader import open_data_file
 from bridge.datafiles.readers import Readers, ReadSchema
@@ -17,7 +16,13 @@ from bridge.delta.schema import FieldPath, lowered, nested_fields
 from bridge.delta.update import Snapshot, TableUpdate
 from bridge.engines.columns import check_iceberg_columns, served_columns
 from bridge.engines.file_traits import Trait
-from bridge.engines.iceberg_profiles import ANY_PATH, ICEBERG_ENGINES, SPECIFICATION
+from bridge.engines.iceberg_profiles import (
+    ANY_PATH,
+    CAUTIONS_FOR_OTHERS,
+    CAUTIONS_FOR_TRINO,
+    ICEBERG_ENGINES,
+    SPECIFICATION,
+)
 from bridge.engines.partitions import PartitionFolders
 from bridge.engines.profiles import Engine
 from bridge.engines.relation import has_zoneless_timestamps
@@ -44,7 +49,7 @@ class IcebergTable:
     def __init__(self, publication: Publication, update: TableUpdate, previous: Metadata | None) -> None:
         options, configuration = publication.options, update.configuration
         self.publication, self.update = publication, update
-        self.engines = _profiles(options)
+        self.engines = _profiles(publication)
         for engine in self.engines:
             check_iceberg_columns(served_columns(configuration, options), engine)
         served = configuration.without(options.skip_column)
@@ -68,7 +73,8 @@ class IcebergTable:
         folders = PartitionFolders(configuration, [field.name.lower() for field in configuration.partition_fields])
         sources = {field: ids[lowered((field.physical,))] for field in served.partition_fields}
         columns = [PartitionColumn(field=field, source_id=n, type=types[n]) for field, n in sources.items()]
-        self.partitions = Partitions(columns, folders, self.engines if options.engine else ())
+        warns_of_others = publication.may_have_other_readers or not options.engine
+        self.partitions = Partitions(columns, folders, self.engines if options.engine else (), warns_of_others)
 
         schema = ReadSchema(
             fields=served.data_fields,
@@ -140,10 +146,13 @@ def _measure(publication: Publication, files: Sequence[DataFile]) -> list[tuple[
     return each(measure, files, publication.table.workers)
 
 
-def _profiles(options: Options) -> list[Engine]:
+def _profiles(publication: Publication) -> list[Engine]:
+    options = publication.options
+    if publication.may_have_other_readers:
+        return [replace(ICEBERG_ENGINES[name], cautions=CAUTIONS_FOR_OTHERS) for name in options.engine]
     if options.engine:
         return [ICEBERG_ENGINES[name] for name in options.engine]
-    return [replace(SPECIFICATION, cautions=frozenset({Trait.COARSE_TIMESTAMPS})) if options.catalog else SPECIFICATION]
+    return [replace(SPECIFICATION, cautions=CAUTIONS_FOR_TRINO) if options.catalog else SPECIFICATION]
 
 
 def _needs_every_footer(schema: ReadSchema, engines: Sequence[Engine]) -> bool:
