@@ -3,10 +3,11 @@
 import logging
 import math
 import random
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from msgspec.structs import replace
 
@@ -19,6 +20,7 @@ from bridge.config.outputs import Output
 from bridge.delta.log import DeltaLog
 from bridge.delta.log_segment import LogPosition
 from bridge.errors import BridgeError, LogError, Refused, UsageError, as_bridge_error
+from bridge.publication.state import PublishedVersion
 from bridge.watcher.housekeeping import Housekeeping
 from bridge.watcher.standing_refusal import StandingRefusal
 
@@ -36,7 +38,7 @@ _MENDED_BY_A_FULL_RUN = ("entry_changed", "entry_missing", "output_damaged")
 class FollowedTable:
     """A followed table is one output, with a table config for each name that it is published under.
 
-    Only one thread works on it at a time. It keeps nothing that grows with the table.
+    Only one thread polls it at a time, but others may call `sync_now`. It keeps nothing that grows with the table.
     """
 
     def __init__(self, output: Output, interval: float, check_every: float) -> None:
@@ -57,6 +59,10 @@ class FollowedTable:
         self._sync_requests: deque[Callable[[bool], None]] = deque()
         self._healths: Sequence[Health] = ()
         self._needs_sync = False
+        self._syncing = threading.Lock()
+        """A sync waits for the one before it, and does not plan the same work again. Only a check runs beside it."""
+        self._probed: set[int] = set()
+        """The table configs with these numbers have had a sync that probes, since they last failed."""
         self._refusals = [StandingRefusal(options) for options in self.table_configs]
         self.last: Attempt | None = None
         self.latest: int | None = None
@@ -94,7 +100,9 @@ class FollowedTable:
         if self._retries or not self._healths:  # Each failed sync is followed by a status anyway.
             return None
         earlier, self._healths = self._healths, [self._health_of(options) for options in self.table_configs]
-        self._needs_sync = any(health.state != "current" for health in self._healths)
+        self._needs_sync = self.options.is_served or any(health.state != "current" for health in self._healths)
+        if self.options.is_served:  # A column may be skipped by now in the name's other format.
+            self.probe_again()
         for number, health in enumerate(self._healths):
             if health.state == "broken" and health.code != earlier[number].code:
                 error = BridgeError(health.cause or "", code=health.code)
@@ -116,6 +124,33 @@ class FollowedTable:
         """Ask for a poll, from any thread. `then` learns whether the first poll that starts after now succeeds."""
         self._sync_requests.append(then)
 
+    def probe_again(self) -> None:
+        """Have each name's next sync look as closely as its first did."""
+        self._probed = set()
+
+    def sync_now(self, options: Options, *, repairs: bool = False) -> tuple[Attempt, bool]:
+        """Sync one of the table configs on the caller's thread, whatever the schedule says.
+
+        Return the attempt, and whether it is worth reporting. With `repairs`, the run is a full one.
+        """
+        number = self.table_configs.index(options)
+        with self._syncing:
+            previous = self.last
+            attempt, published = self._sync_one(number, _REPAIR if repairs else self._depth(check_is_due=False))
+            self.last = attempt
+            if attempt.error:  # The retry takes the name's full state, so that the caller need not wait for that.
+                self._note_health(number, Health.of_error(attempt.error))
+                if not self._retries:
+                    self._back_off()
+            elif published:
+                self._note_health(number, health_after_sync(options, published))
+                self.last_success, self.behind_since = time.time(), None
+                if len(self.table_configs) == 1:
+                    self._position = published.position
+                elif attempt.outcome == "updated":  # The other names' catalogs must follow.
+                    self.request_sync(lambda succeeded: None)
+        return attempt, _is_news(attempt, previous)
+
     def abandon(self) -> None:
         """Fail the waiting requests, since this table will not be polled again."""
         with suppress(IndexError):
@@ -125,18 +160,20 @@ class FollowedTable:
     def poll(self) -> Attempt | None:
         """Poll the table, and sync it if need be. Return the attempt if it is an update, or its error has changed."""
         started = time.monotonic()
-        previous = self.last
+        previous, attempt = self.last, None
         sync_requests = [self._sync_requests.popleft() for _ in range(len(self._sync_requests))]
         check_is_due = started >= self._next_check
         try:
             has_changed = self._has_changed(was_requested=bool(sync_requests or self._retries))
         except Exception as error:
             failure = as_bridge_error(error)
-            self.last = self._about(0, Attempt.failure(self.options.table, failure))
+            self.last = attempt = self._about(0, Attempt.failure(self.options.table, failure))
             self._healths = [Health.of_error(failure)] * len(self.table_configs)
         else:
             if has_changed or check_is_due or self._retries or self._needs_sync:
-                self.last = self._sync(self._depth(check_is_due))
+                with nullcontext() if check_is_due else self._syncing:
+                    previous = self.last
+                    self.last = attempt = self._sync(self._depth(check_is_due))
         was_checked = check_is_due and not (self.last and self.last.error and self.last.outcome != "refused")
         if was_checked:
             self._next_check = started + self._check_every
@@ -151,17 +188,14 @@ class FollowedTable:
             then(not self._retries)
         self.took = time.monotonic() - started
 
-        if self.last is None or self.last is previous:
-            return None
-        is_worth_reporting = self.last.outcome == "updated" or _condition(self.last) != _condition(previous)
-        return self.last if is_worth_reporting else None
+        return attempt if attempt and _is_news(attempt, previous) else None
 
     def _depth(self, check_is_due: bool) -> Depth:
         if check_is_due:
             return _CHECK
         if any(health.code in _MENDED_BY_A_FULL_RUN for health in self._healths):
             return _REPAIR
-        return Depth(probe=not self._healths)
+        return Depth()
 
     def _sync(self, depth: Depth) -> Attempt:
         """Sync every table config. Return the first failure, or else the first update, or else the first result."""
@@ -169,27 +203,42 @@ class FollowedTable:
         attempts: list[Attempt] = []
         healths = []
         for number, options in enumerate(self.table_configs):
-            try:
-                if depth is not _CHECK:
-                    self._refusals[number].raise_if_it_stands()
-                result, published = sync(options, depth)
-                self._refusals[number].note(None)
-                self.housekeeping.note_sync(published, updated=result.outcome == "updated", full=depth is _CHECK)
-            except Exception as error:
-                failure = as_bridge_error(error)
-                self._refusals[number].note(failure)
-                attempts.append(self._about(number, Attempt.failure(options.table, failure)))
-                healths.append(self._health_of(options, failure))
-                continue
-            if all(attempt.error for attempt in attempts):
+            attempt, published = self._sync_one(number, depth)
+            if published and all(earlier.error for earlier in attempts):
                 # A commit may land between two syncs. The first has not seen it, so it must count as new.
                 self._position = published.position
-            self.latest = published.version
-            self.formats[number] = result.format
-            attempts.append(self._about(number, Attempt.of(result.without_changes())))
-            healths.append(health_after_sync(options, published))
+            attempts.append(attempt)
+            healths.append(
+                health_after_sync(options, published) if published else self._health_of(options, attempt.error)
+            )
         self._healths = healths
         return min(attempts, key=lambda attempt: (attempt.error is None, attempt.outcome != "updated"))
+
+    def _sync_one(self, number: int, depth: Depth) -> tuple[Attempt, PublishedVersion | None]:
+        options, refusal, probed = self.table_configs[number], self._refusals[number], self._probed
+        try:
+            if not depth.every_file:
+                refusal.raise_if_it_stands()
+            result, published = sync(options, replace(depth, probe=number not in probed))
+            self.housekeeping.note_sync(published, updated=result.outcome == "updated", full=depth.every_file)
+        except Exception as error:
+            failure = as_bridge_error(error).with_traceback(None)  # Its frames may hold a whole snapshot.
+            failure.__cause__ = failure.__context__ = None
+            refusal.note(failure)
+            probed.discard(number)
+            return self._about(number, Attempt.failure(options.table, failure)), None
+        refusal.note(None)
+        probed.add(number)
+        self.latest = published.version
+        self.formats[number] = result.format
+        return self._about(number, Attempt.of(result.without_changes())), published
+
+    def _note_health(self, number: int, health: Health) -> None:
+        healths = list(self._healths) or [Health(state="behind", cause="It has not been synced yet.")] * len(
+            self.formats
+        )
+        healths[number] = health
+        self._healths = healths
 
     def _health_of(self, options: Options, failure: BridgeError | None = None) -> Health:
         """Return what `status` says of a name. If its sync has just failed, spare `status` from meeting that again."""
@@ -237,6 +286,10 @@ class FollowedTable:
             return False
         self._last_recreation_check = time.monotonic()
         return not log.seems_to_hold(position)
+
+
+def _is_news(attempt: Attempt, previous: Attempt | None) -> bool:
+    return attempt.outcome == "updated" or _condition(attempt) != _condition(previous)
 
 
 def _condition(attempt: Attempt | None) -> object:

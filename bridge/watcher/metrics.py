@@ -18,7 +18,7 @@ with extra("metrics"):
     from prometheus_client import CollectorRegistry, generate_latest
     from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-_STALLED_AFTER = 30.0
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _LONGEST_CAUSE = 500
 _Labels = tuple[tuple[str, str], ...]
 _GAUGES = {
@@ -68,7 +68,8 @@ class _Collector:
                 if labels not in orphans:
                     health = worst(found) if found else None
                     add(dict(labels), _with_last_error(health, table), _readings(table, health))
-        for prefix, tables in self._watched.found.items():
+        lake = self._watched.lake
+        for prefix, tables in lake.found.items() if lake else ():
             add({"prefix": str(prefix)}, None, {"discovered_tables": tables})
         yield from (*gauges.values(), failures)
 
@@ -110,10 +111,19 @@ def _readings(table: FollowedTable, health: Health | None) -> dict[str, float | 
     }
 
 
-def serve_metrics(watcher: Watcher, host: str, port: int) -> ThreadingHTTPServer:
-    """Start the server. A restart mends no table, so `/healthz` is about the process, and `/metrics` about tables."""
+def metrics_of(watcher: Watcher) -> bytes:
     registry = CollectorRegistry()
     registry.register(_Collector(watcher))
+    return generate_latest(registry)
+
+
+def health_of(watcher: Watcher) -> tuple[int, bytes]:
+    """Return the HTTP status and the body of `/healthz`."""
+    return (503, b"stalled\n") if watcher.has_stalled else (200, b"ok\n")
+
+
+def serve_metrics(watcher: Watcher, host: str, port: int) -> ThreadingHTTPServer:
+    """Start the server. A restart mends no table, so `/healthz` is about the process, and `/metrics` about tables."""
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
@@ -122,12 +132,11 @@ def serve_metrics(watcher: Watcher, host: str, port: int) -> ThreadingHTTPServer
             status, body = 404, b"Try /metrics or /healthz.\n"
             match self.path.partition("?")[0].rstrip("/"):
                 case "/metrics":
-                    status, body = 200, generate_latest(registry)
+                    status, body = 200, metrics_of(watcher)
                 case "/healthz" | "/health":
-                    stalled = time.monotonic() - watcher.last_tick > _STALLED_AFTER
-                    status, body = (503, b"stalled\n") if stalled else (200, b"ok\n")
+                    status, body = health_of(watcher)
             self.send_response(status)
-            self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+            self.send_header("Content-Type", CONTENT_TYPE)
             self.end_headers()
             self.wfile.write(body)
 

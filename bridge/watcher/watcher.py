@@ -19,15 +19,15 @@ from bridge.config.lake import Config, Lake
 from bridge.config.options import Options, Target
 from bridge.config.outputs import Output, find_collisions, gather
 from bridge.errors import BridgeError, Failure, UsageError, as_bridge_error
-from bridge.storage.location import Location
 from bridge.watcher.followed_table import FollowedTable
 
 _QUICK_POLLS = 16
 """So many quick polls may run at once."""
 _SLOW = 0.25
 """A poll that takes more seconds than this, or did so last time, is not counted as quick, so it holds up no other."""
-_SLOW_POLLS = 128
 _ALL_POLLS = 256
+"""By default, so many polls may run at once. Those that were slow last time may take half of the places."""
+_STALLED_AFTER = 30.0
 _TICK = 0.2
 _LONGEST_WAIT_FOR_A_SEARCH = 5.0
 
@@ -53,7 +53,9 @@ class Watcher:
         *,
         prune: bool = False,
         stop: threading.Event | None = None,
+        most_polls: int = _ALL_POLLS,
     ) -> None:
+        self._most_polls = most_polls
         self._report = report
         self._schedule = schedule
         self._stop = stop
@@ -64,18 +66,23 @@ class Watcher:
         self._waiting: deque[FollowedTable] = deque()
         self.stopping = False
         """Once this is set, even by a signal handler, `run` finishes the running syncs and returns."""
-        self.last_tick = time.monotonic()
+        self._last_tick = time.monotonic()
         follow = partial(FollowedTable, interval=schedule.interval, check_every=schedule.check_every)
         self.watched = WatchedTables(config, follow, report, check_every=schedule.check_every, prune=prune)
+
+    @property
+    def has_stalled(self) -> bool:
+        """Tell whether the process needs a restart. That mends no table, so the tables' states do not count."""
+        return time.monotonic() - self._last_tick > _STALLED_AFTER
 
     def run(self) -> None:
         searcher = threading.Thread(target=self._search, daemon=True)
         searcher.start()
         try:
             while not (self.stopping or (self._stop and self._stop.is_set())):
-                self.last_tick = time.monotonic()
-                pause = _TICK if self._waiting else self._queue_due_tables(self.last_tick)
-                self._start_quick_polls(self.last_tick)
+                self._last_tick = now = time.monotonic()
+                pause = _TICK if self._waiting else self._queue_due_tables(now)
+                self._start_quick_polls(now)
                 with suppress(queue.Empty):
                     self._collect(timeout=max(pause, 0.01))
         finally:
@@ -108,13 +115,13 @@ class Watcher:
                 return min(due - now, _TICK)
             if table.took <= _SLOW:
                 self._waiting.append(table)
-            elif len(self._busy) < _SLOW_POLLS:
+            elif len(self._busy) < self._most_polls // 2:
                 self._start(table, quick_until=now)
         return _TICK
 
     def _start_quick_polls(self, now: float) -> None:
         quick = sum(until > now for until in self._busy.values())
-        while self._waiting and quick < _QUICK_POLLS and len(self._busy) < _ALL_POLLS:
+        while self._waiting and quick < _QUICK_POLLS and len(self._busy) < self._most_polls:
             table = self._waiting.popleft()
             if self.watched.tables.get(table.options.target) is table:  # A new config may have dropped the table.
                 self._start(table, quick_until=now + _SLOW)
@@ -136,11 +143,14 @@ class Watcher:
             self._finished.put(table)
 
     def _search(self) -> None:
-        while not self.stopping:
+        if not self.watched.lake:  # A server searches before it answers anyone.
             self.watched.refresh()
+        while not self.stopping:
             with suppress(queue.Empty):
                 if load := self._reloads.get(timeout=self._schedule.discover_every):
                     self.watched.reload(load)
+            if not self.stopping:
+                self.watched.refresh()
 
 
 class WatchedTables:
@@ -161,13 +171,14 @@ class WatchedTables:
         self.config = config
         self.tables: Mapping[Target, FollowedTable] = {}
         self.orphans: Sequence[Orphan] = ()
-        self.found: Mapping[Location, int] = {}
-        """This counts the tables under each prefix."""
+        self.lake: Lake | None = None
+        """This is what the last search found."""
         self._new_table = follow
         self._report = report
         self._check_every = check_every
         self._prune = prune
         self._mutex = threading.Lock()
+        self._searching = threading.Lock()
         self._reported: set[tuple[str, str]] = set()
         self._last_inventory: tuple[object, float] = None, -math.inf
         self._orphan_failures: list[Failure] = []
@@ -191,23 +202,25 @@ class WatchedTables:
             self._report(Attempt.failure("config", type(failure)(cause, failure.remedy, code=failure.code)))
             return
         self.config = config
+        for table in self.tables.values():
+            table.probe_again()
         self._report(Attempt(table="config", note="reloaded"))
 
     def refresh(self) -> None:
-        """Search for tables and orphans. Report each failure once, for as long as it lasts."""
-        try:
-            failures = self._refresh()
-        except Exception as error:
-            failures = [("discover", as_bridge_error(error))]
-        lasting = {(str(place), str(error)): error for place, error in failures}
-        for key, failure in lasting.items():
-            if key not in self._reported:
-                self._report(Attempt.failure(key[0], failure))
-        self._reported = set(lasting)
+        """Search for tables and orphans, from any thread. Report each failure once, for as long as it lasts."""
+        with self._searching:
+            try:
+                failures = self._refresh()
+            except Exception as error:
+                failures = [("discover", as_bridge_error(error))]
+            lasting = {(str(place), str(error)): error for place, error in failures}
+            for key, failure in lasting.items():
+                if key not in self._reported:
+                    self._report(Attempt.failure(key[0], failure))
+            self._reported = set(lasting)
 
     def _refresh(self) -> list[Failure]:
-        lake = self.config.search()
-        self.found = lake.found
+        self.lake = lake = self.config.search()
         # Among tables that collide, follow only those that were followed before.
         collisions = find_collisions(lake.tables)
         followed = {table.options.table for table in self.tables.values()}
