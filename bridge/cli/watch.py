@@ -1,17 +1,14 @@
-"""Run the `watch` command: handle its signals, and print its reports."""
+"""Run the `watch` command, with its metrics, its queue and its live table."""
 
-import json
 import math
-import signal
 import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime
 from typing import Any
 
-from bridge.cli.output import say, standard_output, summary
+from bridge.cli.following import log_line, obeying_signals
 from bridge.commands.result import Attempt
 from bridge.commands.status.status import worst
 from bridge.config.lake import Config
@@ -31,21 +28,12 @@ def watch(load: Callable[[], Config], arguments: Namespace) -> int:
         raise UsageError("--prune needs a whole config.", "Pass --config, and name no table.")
 
     def report(attempt: Attempt) -> None:
-        print_line = _json_line if arguments.json else _plain_line
-        print_line(attempt)
-        if isinstance(standard_output.failure, BrokenPipeError):  # Whoever was listening has left.
-            watcher.stopping = True
+        log_line(attempt, watcher, as_json=arguments.json)
 
     watcher = Watcher(load(), report, schedule, prune=arguments.prune)
 
-    def stop(number: int, frame: object) -> None:
-        watcher.stopping = True
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C does not wait. The next run repairs the output.
-
     with ExitStack() as stack:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            stack.callback(signal.signal, number, signal.signal(number, stop))
-        stack.callback(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, lambda *_: watcher.reload(load)))
+        stack.enter_context(obeying_signals(watcher, load))
         if arguments.metrics_port is not None:
             from bridge.watcher.metrics import serve_metrics
 
@@ -58,27 +46,6 @@ def watch(load: Callable[[], Config], arguments: Namespace) -> int:
             stack.enter_context(_live_table(watcher))
         watcher.run()
     return 0
-
-
-def _json_line(attempt: Attempt) -> None:
-    say(json.dumps({"time": _now(), **attempt.fields()}))
-
-
-def _plain_line(attempt: Attempt) -> None:
-    warnings = attempt.result.warnings if attempt.result else ()
-    say(
-        " ".join([_now(), f"{attempt.subject}: {_describe(attempt)}", *(f"Warning: {warning}" for warning in warnings)])
-    )
-
-
-def _describe(attempt: Attempt) -> str:
-    if attempt.note:
-        return attempt.note
-    return summary(attempt.result) if attempt.result else f"{attempt.outcome}: {attempt.fields()['reason']}"
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 @contextmanager
