@@ -40,7 +40,7 @@ format: .venv/quick ## Format the code
 # In an environment of its own, installed and compiled as a user's would be.
 bench: | $(BIN)/uv ## Measure against deltalake; ARGS=--update-docs records the figures
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-bench
-	$(BIN)/uv pip install --quiet --python .venv-bench --compile-bytecode --reinstall-package delta-bridge . --group test
+	$(BIN)/uv pip install --quiet --python .venv-bench --compile-bytecode --reinstall-package delta-bridge '.[serve]' --group test
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 
 clean: ## Remove the virtual environments
@@ -51,11 +51,11 @@ $(BIN)/uv:
 	$(BIN)/python -m pip install --quiet uv
 
 .venv/demo: pyproject.toml | $(BIN)/uv
-	$(INSTALL) --editable . --group demo
+	$(INSTALL) --editable '.[serve]' --group demo
 	@touch $@
 
 .venv/quick: pyproject.toml | $(BIN)/uv
-	$(INSTALL) --compile-bytecode --editable '.[hive,metrics,snowflake,trino]' --group test
+	$(INSTALL) --compile-bytecode --editable '.[hive,metrics,serve,snowflake,trino]' --group test
 	@touch $@
 
 .venv/all: .venv/quick

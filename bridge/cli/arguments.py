@@ -67,6 +67,14 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "metavar": "HOST",
         "default": "127.0.0.1",
     },
+    "host": {
+        "help": "the address to listen on (default: 127.0.0.1); any but loopback needs --token-file",
+        "default": "127.0.0.1",
+    },
+    "port": {"help": "the port to listen on (default: 8181)", "type": int, "metavar": "N", "default": 8181},
+    "token-file": {"help": "answer only clients that send the token in this file", "metavar": "FILE"},
+    "tls-cert": {"help": "serve HTTPS, with the certificate in this PEM file", "metavar": "FILE"},
+    "tls-key": {"help": "the PEM file with that certificate's key", "metavar": "FILE"},
 }
 _OPTION_ACTIONS: Mapping[str, Mapping[str, Any]] = {
     "value": {},
@@ -81,9 +89,17 @@ class _Command(Struct, frozen=True, kw_only=True):
     example: str
     flags: tuple[str, ...]
     """These are the command's own flags. Each table option says in `Options` which commands have it."""
+    operand: tuple[str, str] = ("TABLE...", "a table's path or URL, or its name in the config")
+    """This says what follows the command, and gives its help."""
 
 
 _COMMANDS = {
+    "serve": _Command(
+        job="Run an Iceberg REST catalog that syncs a table whenever an engine loads it.",
+        example="s3://lake/warehouse --output s3://lake/bridge",
+        flags=("json", "host", "port", "token-file", "tls-cert", "tls-key", "check-every", "discover-every"),
+        operand=("LOCATION...", "a table's path or URL, or the one above your tables"),
+    ),
     "regenerate": _Command(
         job="Bring the manifests, and the catalog if one is named, up to date.",
         example=_EVENTS,
@@ -118,6 +134,7 @@ _COMMANDS = {
         job="Write small tables in a scratch folder, ask an engine for their rows, and clean up.",
         example="s3://lake/scratch --engine athena --athena primary",
         flags=("json", "dry-run", *_ENGINE_FLAGS, "iceberg-catalog"),
+        operand=("LOCATION", "a scratch folder that we may write in, and the engine can read"),
     ),
     "status": _Command(
         job="Show how each table stands, worst first; for one table, in depth.",
@@ -201,7 +218,7 @@ def full_parser() -> _Parser:
 
 def _parser_settings(command: str) -> dict[str, Any]:
     return {
-        "usage": "%(prog)s [options] " + ("LOCATION" if command == "selftest" else "TABLE..."),
+        "usage": f"%(prog)s [options] {_COMMANDS[command].operand[0]}",
         "description": _COMMANDS[command].job,
         "epilog": f"example:\n  delta-bridge {command} {_COMMANDS[command].example}",
         "formatter_class": _Formatter,
@@ -212,7 +229,8 @@ def _parser_settings(command: str) -> dict[str, Any]:
 def _add_arguments(parser: argparse.ArgumentParser, command: str) -> list[str]:
     """Add a command's arguments to a parser, and return its flags."""
     parser.set_defaults(command=command)
-    parser.add_argument("tables", nargs="*", metavar="TABLE", help="a table's path or URL, or its name in the config")
+    operand, its_help = _COMMANDS[command].operand
+    parser.add_argument("tables", nargs="*", metavar=operand.rstrip("."), help=its_help)
     parser.add_argument("-v", "--verbose", action="store_true", help="log each decision, wait, retry and fallback")
     flags = ["--verbose"]
     own_flags = _COMMANDS[command].flags

@@ -51,6 +51,10 @@ def _dispatch(arguments: Namespace) -> int:
             from bridge.cli.watch import watch
 
             return watch(partial(_config, arguments), arguments)
+        if arguments.command == "serve":
+            from bridge.cli.serve import serve
+
+            return serve(partial(_config if arguments.config else _config_of_locations, arguments), arguments)
         if arguments.command == "selftest":
             from bridge.cli.selftest import selftest
 
@@ -92,6 +96,14 @@ def _config(arguments: Namespace) -> "Config":
     if not arguments.tables:
         return config
     return config.select(arguments.tables, even_if_excluded=arguments.command in ("unregister", "gc"))
+
+
+def _config_of_locations(arguments: Namespace) -> "Config":
+    from bridge.serve.config import config_of_locations
+
+    if not arguments.tables:
+        raise UsageError("No location was named.", "Give the path or URL above your tables, or --config bridge.toml.")
+    return config_of_locations(arguments.tables, _given_options(arguments))
 
 
 def _named_tables(arguments: Namespace) -> list[Options]:

@@ -1,0 +1,1 @@
+"""`serve` is an Iceberg REST catalog that syncs a table whenever an engine loads it."""
