@@ -5,6 +5,7 @@ Keys may be added. To change anything else, see "Compatibility" in CONTRIBUTING.
 
 import base64
 import json
+import shutil
 import time
 import zlib
 
@@ -170,3 +171,28 @@ def test_keys_of_a_later_release_are_kept(oslo, memory, full):
     result = bridge.regenerate(oslo.commit(add("b.parquet", {"City": "Lima"})).uri, full=full, **options)
     assert (result.written, result.warning_codes, result.mode == "full") == (1, ("data_file_missing",), full)
     assert [place["later"] for place in places(json.loads(file.read_text()))] == [[1]] * 6
+
+
+def test_the_options_that_a_table_keeps_are_one_text_in_numbered_pieces(table, aws, name):
+    columns = [f"column_{number:03}" for number in range(300)]
+    table.commit(protocol(), metadata(dict.fromkeys(["id", *columns], "long")))
+    options = {"name": name, "catalog": "glue"}
+    bridge.regenerate(table.uri, skip_column=columns, engine="trino", **options)
+    text = json.dumps({"skip_column": columns, "engine": ["trino"]})
+    pieces = {"delta_bridge.options.0": text[:3600], "delta_bridge.options.1": text[3600:]}
+    assert {key: value for key, value in glue_table(name)["Parameters"].items() if ".options." in key} == pieces
+
+    shutil.rmtree(table.path / "_delta_bridge")
+    bridge.regenerate(table.uri, **options)
+    assert [column["Name"] for column in glue_table(name)["StorageDescriptor"]["Columns"]] == ["id"]
+
+
+def test_the_parameters_of_a_table_that_is_held_back(oslo, aws, name):
+    options = {"name": name, "catalog": "glue"}
+    bridge.regenerate(oslo.uri, **options)
+    with pytest.raises(bridge.Refused) as refusal:
+        bridge.regenerate(oslo.commit(protocol("fromTheFuture")).uri, **options)
+    assert {key: value for key, value in glue_table(name)["Parameters"].items() if ".stale" in key} == {
+        "delta_bridge.stale": f"Later commits are refused. {refusal.value.cause}",
+        "delta_bridge.stale_code": "unknown_protocol",
+    }
