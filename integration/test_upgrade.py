@@ -12,7 +12,7 @@ import boto3
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import convert_to_deltalake
+from deltalake import WriterProperties, convert_to_deltalake
 
 import bridge
 from harness import iceberg, stored
@@ -22,7 +22,8 @@ from harness.properties import EXHAUSTIVE
 from harness.release import RELEASES, extract_release
 from harness.tables import Table
 
-LAST = RELEASES[-1]
+FIRST, LAST = RELEASES[0], RELEASES[-1]
+NEW_CHECKS = "this release makes checks that the last run did not"
 
 # For each line with a table and its options, this prints the run's mode, or the exit status of its error.
 DRIVER = """
@@ -136,30 +137,35 @@ def test_every_corpus_table_is_registered_alike_and_carries_on_incrementally(rel
     if commit == LAST and not EXHAUSTIVE:
         published = published[::8]  # It has stored just what we would have.
     for table in published:
-        again = bridge.regenerate(table, **named[table])
+        files = stored.files_of(table)
+        checked = bridge.regenerate(table, **named[table])
         after_a_commit = bridge.regenerate(Table(table).commit({"commitInfo": {}}).uri, **named[table])
-        assert (again.mode, after_a_commit.mode) == ("incremental", "incremental"), table
-        changes = (*again.changes, *after_a_commit.changes)
-        assert all(change.startswith("record the version") for change in changes), table
+        assert (checked.mode, after_a_commit.mode) == ("full", "incremental"), table
+        changes = (*checked.changes, *after_a_commit.changes)
+        assert all(change.startswith("record the version") for change in changes), (table, changes)
+        assert stored.files_of(table).items() >= files.items(), table
+
+
+def iceberg_files(table):
+    """Return the path and the number of rows of each file that an Iceberg table lists."""
+    files = [entry["data_file"] for entry in iceberg.entries_of(table)]
+    return sorted((file["file_path"], file["record_count"]) for file in files)
 
 
 def test_every_corpus_table_that_was_published_as_iceberg_keeps_its_files_its_ids_and_its_tag(releases, tables):
     def published(table):
-        files = {
-            (entry["data_file"]["file_path"], entry["data_file"]["record_count"]) for entry in iceberg.entries_of(table)
-        }
-        return files, iceberg.metadata_of(table)["schemas"]
+        return iceberg_files(table), iceberg.metadata_of(table)["schemas"]
 
     options = {"format": "iceberg", "engine": "trino", "rewrite": True}
     tables = [Table(table) for table in tables if releases[LAST](table, **options) == "full"]
     assert len(tables) > 125
     for table in tables:
         before, tags = published(table), iceberg.tags(table)
-        assert bridge.regenerate(table.uri).outcome == "unchanged", table.uri
-        version = bridge.regenerate(table.commit({"commitInfo": {}}).uri).version
-        if table.path.name == "issue_1374":  # Its log has a minimum that is 4 ms too late, and so has its tag.
-            tags = []
-        assert (published(table), iceberg.tags(table)) == (before, sorted([*tags, f"v{version}"])), table.uri
+        assert bridge.regenerate(table.uri).reason == NEW_CHECKS, table.uri
+        assert (published(table), iceberg.tags(table)) == (before, tags), table.uri
+        result = bridge.regenerate(table.commit({"commitInfo": {}}).uri)
+        assert result.mode == "incremental", table.uri
+        assert (published(table), iceberg.tags(table)) == (before, sorted([*tags, f"v{result.version}"])), table.uri
 
 
 def test_an_iceberg_table_of_the_last_release_keeps_its_tags_and_all_its_snapshots(releases, table):
@@ -196,6 +202,37 @@ def test_what_the_last_release_got_wrong_in_iceberg_is_mended_by_the_next_sync(r
     assert iceberg.ids(table, row_filter="note = 'apple'") == [3]
     assert all(manifest["partitions"] for manifest in iceberg.manifests_of(floats))
     assert (iceberg.tags(table), iceberg.tags(floats)) == (["v1"], ["v0", "v1"])
+
+
+def test_files_that_the_first_release_published_and_trino_cannot_read_are_refused_until_they_are_copied(
+    releases, table, aws, name, trino
+):
+    options = {"name": name, "catalog": "glue"}
+    table.add("Oslo", "Lima", writer_properties=WriterProperties(compression="LZ4_RAW"))
+    assert releases[FIRST](table.uri, engine="trino", **options) == "full"
+    assert not trino.returns(f"hive.{name}", table.read())
+    assert bridge.status(table.uri, **options).state == "refused"
+
+    for _ in range(2):
+        with pytest.raises(bridge.Refused, match="LZ4_RAW"):
+            bridge.regenerate(table.uri, **options)
+        status = bridge.status(table.uri, full=False, **options)
+        assert (status.state, status.code) == ("refused", "needs_rewrite")
+    bridge.regenerate(table.uri, rewrite=True, **options)
+    assert trino.returns(f"hive.{name}", table.read())
+    assert this_code(table.add("Rome").uri, **options) == "incremental"
+
+
+def test_partition_ranges_that_the_last_release_left_too_wide_are_narrowed_with_no_new_commit(releases, table):
+    def ranges():
+        summaries = [manifest["partitions"][0] for manifest in iceberg.manifests_of(table)]
+        return [(summary["lower_bound"], summary["upper_bound"]) for summary in summaries]
+
+    releases[LAST](table.add("Bern", "Lima", "Oslo").uri, format="iceberg")
+    table.delta.delete("city = 'Oslo'")
+    assert (releases[LAST](table.uri), ranges()) == ("incremental", [(b"Bern", b"Oslo")])
+    assert (bridge.regenerate(table.uri).reason, ranges()) == (NEW_CHECKS, [(b"Bern", b"Lima")])
+    assert (iceberg.rows(table), this_code(table.uri)) == (table.rows(), "incremental")
 
 
 def live_a_life(table):
@@ -239,8 +276,10 @@ def test_the_two_take_turns_on_one_table(releases, s3_table, name, trino, commit
     release, options = releases[commit], {"name": name, "catalog": "glue", "grace": 0}
     s3a = s3_table.uri.replace("s3", "s3a", 1)
     assert release(s3_table.add("Oslo", "Lima").uri, read_as=s3a, **options, **kind) == "full"
-    for city in ("Rome", "Bern"):
-        assert this_code(s3_table.add(city).uri, **options) == "incremental"
+    # The first release drops the record of our checks whenever it writes the state, so they are made again.
+    for city, mode in (("Rome", "full"), ("Bern", "full" if commit == FIRST else "incremental")):
+        assert this_code(s3_table.add(city).uri, **options) == mode
+        assert this_code(s3_table.add("Lima").uri, **options) == "incremental"
         assert trino.rows(f"hive.{name}", s3_table.read().schema) == s3_table.rows()
         assert release(s3_table.add("Oslo").uri, **options) == "incremental"
     assert all(line.startswith("s3a://") for lines in s3_table.listed().values() for line in lines)
@@ -248,17 +287,19 @@ def test_the_two_take_turns_on_one_table(releases, s3_table, name, trino, commit
 
 @pytest.mark.parametrize("starts", ["the release", "this code"])
 def test_the_two_take_turns_on_one_iceberg_table(releases, table, aws, name, trino, starts):
-    """Each edits manifests that the other wrote, and a full run of either finds nothing to mend."""
+    """Each edits manifests that the other wrote, and a full run of either mends only a range that is too wide."""
     options = {"format": "iceberg", "name": name, "catalog": "glue", "engine": "trino"}
     turns = [releases[LAST], this_code] if starts == "the release" else [this_code, releases[LAST]]
-    modes = []
+    modes, mended = [], []
     for version, _ in enumerate(live_a_life(table)):
         modes.append(turns[version % 2](table.uri, **options))
         assert iceberg.rows(table) == table.rows(), version
         assert trino.returns(f"iceberg.{name}", table.read()), version
-        manifests = iceberg.manifests_of(table)
-        assert (turns[1 - version % 2](table.uri, full=True, **options), iceberg.manifests_of(table)) == (
-            "full",
-            manifests,
+        manifests, files = iceberg.manifests_of(table), iceberg_files(table)
+        assert (turns[1 - version % 2](table.uri, full=True, **options), iceberg_files(table)) == ("full", files), (
+            version
         )
+        if iceberg.manifests_of(table) != manifests:
+            mended.append(version)
+    assert mended == ([2] if starts == "the release" else []), "the release leaves Lima in a range when it is deleted"
     assert modes[2 if starts == "the release" else 1 : -1 : 2].count("full") == 0, "the release goes on incrementally"
