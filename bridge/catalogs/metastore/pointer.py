@@ -36,7 +36,9 @@ class Pointer:
             return [catalog_step(f"change the format of {name} to iceberg", swap)]
         if _pointer(found) != _pointer(spec) or not same_definition(spec, found):
             change = f"point {name} at {_pointer(spec).rpartition('/')[2]}"
-            return [catalog_step(change, swap, drift=not (same_definition(spec, found) and self._has_our_rows(found)))]
+            # Trino's commit drops the location from a table in Glue. Queries go by the metadata file alone.
+            has_our_columns = same_definition(spec, replace(found, location=spec.location))
+            return [catalog_step(change, swap, drift=not (has_our_columns and self._has_our_rows(found)))]
         if replace(spec, location=found.location) != found:
             return [catalog_step(f"record the version in {name}", swap, drift=False)]
         return []
