@@ -6,6 +6,7 @@ import json
 import logging
 import re
 import sys
+import urllib.request
 from functools import cache
 
 import botocore.session
@@ -48,10 +49,14 @@ def pattern_of(shape):
 
 
 class Strict:
-    """`GET /harness/calls` gives the Glue operations that others than we have asked for since the last time."""
+    """`GET /harness/calls` gives the Glue operations that others than we have asked for since the last time.
+
+    After `GET /harness/announce?PORT`, each such call waits for the reply to a GET on that port. No port ends that.
+    """
 
     def __init__(self, application):
         self.application, self.calls, self.allowed = application, set(), our_actions()
+        self.listener = ""
 
     def __call__(self, request, start_response):
         return (self.own_reply(request) or self.application)(request, start_response)
@@ -60,6 +65,9 @@ class Strict:
         if request["PATH_INFO"] == "/harness/calls":
             calls, self.calls = sorted(self.calls), set()
             return Response(json.dumps(calls))
+        if request["PATH_INFO"] == "/harness/announce":
+            self.listener = request["QUERY_STRING"]
+            return Response()
         target, _, operation = request.get("HTTP_X_AMZ_TARGET", "").partition(".")
         service = {"AWSGlue": "glue", "AmazonSQS": "sqs"}.get(target)
         if service and "delta-bridge" in request.get("HTTP_USER_AGENT", ""):
@@ -67,6 +75,8 @@ class Strict:
                 return error("AccessDeniedException", f"No policy in the docs allows {operation}.")
         elif service:
             self.calls.add(f"{service}:{operation}")
+            if port := self.listener:
+                urllib.request.urlopen(f"http://127.0.0.1:{port}/{operation}").close()
         if service == "glue":
             body = request["wsgi.input"].read(int(request["CONTENT_LENGTH"]))
             request["wsgi.input"] = io.BytesIO(body)
