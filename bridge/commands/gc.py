@@ -1,4 +1,8 @@
-"""Delete our own files once no query can still be reading them."""
+"""Delete our own files once no query can still be reading them.
+
+A run has three steps. `expiry.py` stops serving what is past `retain`, `needed.py` says which files nothing reads any
+more, and this module deletes those.
+"""
 
 import logging
 import time
@@ -8,19 +12,16 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bridge.catalogs.registrations import ownership_of
-from bridge.commands.context import Context, open_context, settled
-from bridge.commands.names import registration_in
+from bridge.commands.context import Context, open_context
+from bridge.commands.expiry import expire
 from bridge.commands.needed import find_unneeded, names_served
-from bridge.commands.sync import apply
 from bridge.commands.unregister import erase, sweep
 from bridge.config.options import REMEMBERED_BY_NAME, SHAPING_FILES, Options
-from bridge.errors import CatalogError, Notice, Refused, StorageError
-from bridge.formats.format import Garbage, Plan
-from bridge.publication.lease import hold, hold_to_delete
-from bridge.publication.plan import Runner, no_progress
-from bridge.publication.publication import Publication
-from bridge.publication.state import PublishedVersion, Registration, State
+from bridge.errors import Notice, StorageError
+from bridge.formats.format import Garbage
+from bridge.publication.lease import hold_to_delete
+from bridge.publication.plan import Runner
+from bridge.publication.state import State
 from bridge.storage.store import Conflict
 
 logger = logging.getLogger(__name__)
@@ -94,7 +95,7 @@ def _retention(context: Context, other: Context) -> float:
 
 
 def _collect(context: Context, retention: float, dry_run: bool) -> Findings:
-    has_expired, warnings = _expire(context, dry_run)
+    has_expired, warnings = expire(context, dry_run)
     state = context.state_file.read(context.state) if has_expired or warnings else context.state
     unneeded = find_unneeded(context, state)
     garbage = unneeded.garbage
@@ -161,73 +162,3 @@ def _collect_retired(retired: Context, since: float, findings: Findings, dry_run
             sweep(retired)
     garbage = replace(findings.garbage, files=findings.garbage.files | (files or {}))
     return replace(findings, garbage=garbage, has_expired=findings.has_expired or files is not None)
-
-
-def _expire(context: Context, dry_run: bool) -> tuple[bool, list[Notice]]:
-    """Stop serving what is no longer retained. Only this part changes the catalog, and it never creates a table.
-
-    Returns whether anything expired, and the warnings.
-    """
-
-    def kept(text: str) -> tuple[bool, list[Notice]]:
-        return False, [Notice(code="snapshots_kept", text=text)]
-
-    state = context.state
-    before = state.published
-    if state.dirty or before is None:
-        return False, []
-    publication = context.publication.with_defaults(before.options)
-    own = registration_in(state, context.options) if context.options.catalog else None
-    candidates = [own] if own else [name for name in before.registrations if name.key not in context.options.siblings]
-    due = [name for name in candidates if _needs_cleanup(context, publication, before, name)]
-    is_behind = own is not None and own.behind and context.format.points_at_versions
-    if not (due or is_behind or context.format.plan_expiry(publication, before)):
-        return False, []
-    if own is None and candidates:
-        return kept(f"Old snapshots and partitions stay until a run names {(due or candidates)[0]}.")
-    if dry_run:
-        return kept("Old snapshots or partitions would expire too. Their files are not counted.")
-    try:
-        with hold(
-            context.state_file, state, intent=lambda notes: notes.before_a_run(own.key if own else None)
-        ) as lease:
-            plan = _plan_expiry(context, lease.found)
-            if plan:
-                apply(plan, lease, no_progress)
-    except (CatalogError, Refused, StorageError) as error:
-        return kept(f"Old snapshots or partitions did not expire. {error.cause}")
-    return bool(plan and any(step.changes for step in plan.steps)), []
-
-
-def _needs_cleanup(context: Context, publication: Publication, before: PublishedVersion, name: Registration) -> bool:
-    if name.uses_slots:
-        return not name.behind and context.format.has_idle_files(publication, before)
-    return 0 < name.leftovers_since <= time.time() - publication.options.retention
-
-
-def _plan_expiry(context: Context, state: State) -> Plan | None:
-    before = state.published
-    if state.dirty or before is None or state.notes.retirement:
-        return None
-    own = registration_in(state, context.options) if context.options.catalog else None
-    if own is None:  # A name that is not registered stays so.
-        context = context.without_catalog()
-    elif not (entry := context.entry()) or entry.format != context.format_name:
-        raise CatalogError(f"{own} is no longer in its catalog in this format.")
-    publication, own = context.with_remembered_options(before)
-    options = publication.options
-    plan = context.format.plan_expiry(publication, before) or Plan.to_keep(publication, before)
-    if context.format.points_at_versions:
-        plan = context.plan_catalog(plan, state, own)
-    # A sync has not run, so its errors stay.
-    plan = replace(plan, notes=replace(settled(state, options, own), errors=state.notes.errors))
-    if not (own and context.catalog and _needs_cleanup(context, publication, before, own)):
-        return plan
-    definition = context.format.table_definition(publication, plan.published, before)
-    ownership = ownership_of(publication, own, plan.published)
-    steps = context.catalog.plan_cleanup(definition, ownership, options, time.time() - options.retention)
-    registrations = tuple(
-        replace(name, leftovers_since=0.0) if name.key == options.name_key else name
-        for name in plan.published.registrations
-    )
-    return replace(plan, steps=(*plan.steps, *steps), published=replace(plan.published, registrations=registrations))
