@@ -32,12 +32,12 @@ def expire(context: Context, dry_run: bool) -> tuple[bool, list[Notice]]:
     publication = context.publication.with_defaults(before.options)
     own = registration_in(state, context.options) if context.options.catalog else None
     candidates = [own] if own else [name for name in before.registrations if name.key not in context.options.siblings]
-    due = [name for name in candidates if _needs_cleanup(context, publication, before, name)]
+    due = [name for name in candidates if needs_cleanup(context, publication, before, name)]
     is_behind = own is not None and own.behind and context.format.points_at_versions
     if not (due or is_behind or context.format.plan_expiry(publication, before)):
         return False, []
     if own is None and candidates:
-        return kept(f"Old snapshots and partitions stay until a run names {(due or candidates)[0]}.")
+        return False, [needs_the_name((due or candidates)[0])]
     if dry_run:
         return kept("Old snapshots or partitions would expire too. Their files are not counted.")
     try:
@@ -52,7 +52,12 @@ def expire(context: Context, dry_run: bool) -> tuple[bool, list[Notice]]:
     return bool(plan and any(step.changes for step in plan.steps)), []
 
 
-def _needs_cleanup(context: Context, publication: Publication, before: PublishedVersion, name: Registration) -> bool:
+def needs_the_name(name: Registration) -> Notice:
+    return Notice(code="snapshots_kept", text=f"Old snapshots and partitions stay until `gc` is given {name}.")
+
+
+def needs_cleanup(context: Context, publication: Publication, before: PublishedVersion, name: Registration) -> bool:
+    """Tell whether a name has an idle side, or leftovers of another format, that are past `retain`."""
     if name.uses_slots:
         return not name.behind and context.format.has_idle_files(publication, before)
     return 0 < name.leftovers_since <= time.time() - publication.options.retention
@@ -74,7 +79,7 @@ def _plan_expiry(context: Context, state: State) -> Plan | None:
         plan = context.plan_catalog(plan, state, own)
     # A sync has not run, so its errors stay.
     plan = replace(plan, notes=replace(settled(state, options, own), errors=state.notes.errors))
-    if not (own and context.catalog and _needs_cleanup(context, publication, before, own)):
+    if not (own and context.catalog and needs_cleanup(context, publication, before, own)):
         return plan
     definition = context.format.table_definition(publication, plan.published, before)
     ownership = ownership_of(publication, own, plan.published)

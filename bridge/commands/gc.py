@@ -1,7 +1,7 @@
 """Delete our own files once no query can still be reading them.
 
 A run has three steps. `expiry.py` stops serving what is past `retain`, `needed.py` says which files nothing reads any
-more, and this module deletes those.
+more, and this module deletes those. Then `remains.py` warns of what had to stay.
 """
 
 import logging
@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from bridge.commands.context import Context, open_context
 from bridge.commands.expiry import expire
 from bridge.commands.needed import find_unneeded, names_served
+from bridge.commands.remains import remains_of_names, remains_of_other_format
 from bridge.commands.unregister import erase, sweep
 from bridge.config.options import REMEMBERED_BY_NAME, SHAPING_FILES, Options
 from bridge.errors import Notice, StorageError
@@ -82,6 +83,8 @@ def collect_garbage(options: Options, *, dry_run: bool = False) -> Findings:
         for retired in (context, other):
             if retirement := retired.state.notes.retirement:
                 findings = _collect_retired(retired, retirement.since, findings, dry_run)
+        if retention == 0:  # This is an erasure. Otherwise the other format may keep to a `retain` of its own.
+            findings = replace(findings, warnings=(*findings.warnings, *remains_of_other_format(context, other)))
         return findings
 
 
@@ -123,23 +126,10 @@ def _collect(context: Context, retention: float, dry_run: bool) -> Findings:
     return Findings(
         garbage=garbage,
         has_expired=has_expired,
-        warnings=(*warnings, *unneeded.warnings, *_held_by_other_names(context, state)),
+        warnings=tuple(dict.fromkeys([*warnings, *unneeded.warnings, *remains_of_names(context, state)])),
         retention=retention,
         waiting_since=tuple(waiting_since),
     )
-
-
-def _held_by_other_names(context: Context, state: State) -> list[Notice]:
-    """Warn of each name that has long served an old version. Its files stay, with any rows that were deleted since."""
-    if not (state.published and context.options.catalog):
-        return []
-    cutoff = time.time() - context.publication.with_defaults(state.published.options).options.retention
-    return [
-        Notice(code="snapshots_kept", text=f"{name} is behind, and the files that it reads stay until a sync names it.")
-        for name in state.published.registrations
-        if name.behind and name.behind_since <= cutoff and (name.uses_slots or name.metadata_file)
-        if name.key == context.options.name_key or name.key not in context.options.siblings
-    ]
 
 
 def _collect_retired(retired: Context, since: float, findings: Findings, dry_run: bool) -> Findings:

@@ -33,7 +33,7 @@ def with_kept_options(
     elif options.catalog:
         comes_from_other = own is None and registration_in(other.state, options) is not None
     else:
-        comes_from_other = options.switches_format and _is_of_same_table(other) and other.is_in_use()
+        comes_from_other = options.switches_format and other.is_of_same_table() and other.is_in_use()
     if own and not comes_from_other:
         return publication
 
@@ -64,7 +64,7 @@ def plan_handover(context: Context, plan: Plan) -> Plan:
     options, other = plan.publication.options, context.other_format()
     is_moving = options.may_change_format and _is_moving(context, other)
     gives_up = bool(options.catalog) and knows_name(other.state, options)
-    is_ours = is_moving or (other.state.tag != ABSENT and _is_of_same_table(other))
+    is_ours = is_moving or (other.state.tag != ABSENT and other.is_of_same_table())
     may_retire = options.switches_format and is_ours and not options.has_both_formats and other.is_in_use()
     obstacle = _obstacle_to_retiring(other, other.state, ignores_siblings=True) if may_retire else None
 
@@ -139,12 +139,6 @@ def _is_moving(context: Context, other: Context) -> bool:
         return False
     publication = other.publication.with_defaults(theirs.options if theirs else {})
     return ownership_of(publication, registration_in(other.state, other.options)).owns(entry.output)
-
-
-def _is_of_same_table(other: Context) -> bool:
-    """Tell whether the other format is this table's. Two tables may each have one format in the same output."""
-    theirs = other.state.published
-    return theirs is None or other.options.table.is_same_folder(theirs.table)
 
 
 def _union(one: tuple[str, ...], other: tuple[str, ...]) -> tuple[str, ...]:

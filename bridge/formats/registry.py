@@ -35,6 +35,11 @@ class OpenFormat(Struct, frozen=True, kw_only=True):
             return self.format.has_files(self.publication.output)
         return self.state.notes.retirement is None
 
+    def is_of_same_table(self) -> bool:
+        """Tell whether this format is that of the run's table. Two tables may each have one format in one output."""
+        published = self.state.published
+        return published is None or self.publication.options.table.is_same_folder(published.table)
+
 
 def open_format(options: Options, name: str) -> OpenFormat:
     format = FORMATS[name]

@@ -94,7 +94,7 @@ def test_a_pointer_that_is_behind_keeps_its_files_through_gc(events, memory, cli
     events.add("Bern", mode="overwrite", schema_mode="overwrite", partition_by=[])
     assert bridge.regenerate(events.uri).warning_codes == ("catalog_behind",)
     assert "is behind" in bridge.verify(events.uri).problems[0]
-    assert cli("gc", events.uri, "--retain", "0", "--json").json()[0]["warning_codes"] == ["snapshots_kept"]
+    assert set(cli("gc", events.uri, "--retain", "0", "--json").json()[0]["warning_codes"]) == {"snapshots_kept"}
     assert iceberg.ids_at(pointer(memory)) == [0, 1, 2]
     assert cli("gc", events.uri, "--retain", "0", *FLAGS).status == 0
     assert (iceberg.tags(events), iceberg.ids_at(pointer(memory))) == (["v1"], [3])

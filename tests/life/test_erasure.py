@@ -1,6 +1,7 @@
 """After a DELETE, a VACUUM, a sync and `gc --retain 0`, the erased value is nowhere in what we wrote."""
 
 import json
+from functools import partial
 
 import boto3
 import pytest
@@ -97,3 +98,46 @@ def test_gc_says_so_if_it_needs_the_name(table, aws, name, kind):
     erase(table)
     bridge.regenerate(table.uri, name=name)
     assert bridge.gc(table.uri, retain=0).warning_codes == ("snapshots_kept",)
+
+
+@pytest.mark.parametrize("forgotten", ["symlink", "atomic", "iceberg"])
+@pytest.mark.parametrize("format", ["symlink", "iceberg"])
+def test_gc_warns_for_just_as_long_as_a_second_name_holds_it(table, aws, name, format, forgotten):
+    write_people(table, ["email"], {})
+    bridge.regenerate(table.uri, name=name, catalog="glue", format=format)
+    bridge.regenerate(table.uri, name=f"{name}_too", catalog="glue", **KINDS[forgotten][0])
+    erase(table)
+    bridge.regenerate(table.uri, name=name)
+    for step in (bridge.regenerate, partial(bridge.gc, retain=0), bridge.status):
+        warnings = bridge.gc(table.uri, name=name, retain=0).warnings
+        assert bool(warnings) == bool(traces(table, name))
+        assert all(f"{name}_too" in warning for warning in warnings)
+        step(table.uri, name=f"{name}_too")
+    assert traces(table, name) == []
+
+
+@pytest.mark.parametrize(("old", "new"), [("symlink", "iceberg"), ("iceberg", "symlink")])
+@pytest.mark.parametrize("is_state_lost", [False, True])
+def test_gc_warns_of_the_format_that_adopt_left(table, aws, name, old, new, is_state_lost):
+    write_people(table, ["email"], {})
+    bridge.regenerate(table.uri, name=name, catalog="glue", format=old)
+    bridge.regenerate(table.uri, name=name, format=new, adopt=True)
+    if is_state_lost:
+        (table.path / "_delta_bridge" / ("state.json" if old == "symlink" else "iceberg.json")).unlink()
+    erase(table)
+    bridge.regenerate(table.uri, name=name)
+    assert bridge.gc(table.uri, name=name).warnings == ()
+    assert bridge.gc(table.uri, name=name, retain=0).warning_codes == ("other_format",)
+
+
+@pytest.mark.parametrize("line", ["", 'format = "iceberg"'], ids=["by its entry", "by the config"])
+def test_gc_of_a_config_covers_both_formats(table, aws, name, cli, tmp_path, line):
+    write_people(table, ["email"], {})
+    bridge.regenerate(table.uri, name=f"{name}_too", catalog="glue", format="iceberg")
+    entry = f'[[tables]]\nlocation = "table"\ncatalog = "glue"\nname = "{name}'
+    (config := tmp_path / "bridge.toml").write_text(f'{entry}"\n{entry}_too"\n{line}')
+    cli("register", "--config", config, "--format", "symlink", name)
+    erase(table)
+    cli("register", "--config", config)
+    assert cli("gc", "--config", config, "--retain", "0")[::2] == (0, "")
+    assert traces(table, name) == []
