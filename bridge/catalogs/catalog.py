@@ -128,6 +128,8 @@ class CatalogTable(Struct, frozen=True, kw_only=True):
     kept_options: Mapping[str, tuple[str, ...]] = {}
     slot: str = ""
     """The view of an atomic table reads this slot."""
+    unseen_table: Name | None = None
+    """The catalog table is a view of this table, which may have been dropped: the same request did not show it."""
     is_offline: bool = False
     """A run began to build the catalog table and did not finish, so queries fail."""
     stale: Notice | None = None

@@ -207,3 +207,21 @@ def test_the_watcher_follows_glue_for_a_name_that_register_put_there(on_call):
     lake.wait(1)
     partitions = boto3.client("glue").get_partitions(DatabaseName=lake.name.partition(".")[0], TableName="events")
     assert (len(partitions["Partitions"]), lake.agreed()) == (3, ("current", None))
+
+
+@pytest.mark.parametrize(("options", "behind"), [({"view": True}, "physical"), ({"atomic": True, "grace": 0}, "a")])
+def test_the_table_behind_a_view_is_dropped(table, aws, name, tmp_path, options, behind):
+    table.write({"id": [1]}, configuration={"delta.columnMapping.mode": "name"} if "view" in options else {})
+    bridge.regenerate(table.uri, name=name, catalog="glue", **options)
+    (tmp_path / "bridge.toml").write_text(f'[[tables]]\nlocation = "table"\nname = "{name}"\ncatalog = "glue"')
+
+    def states():
+        found = [bridge.status(table.uri, name=name, full=full) for full in (False, True)]
+        found += bridge.status(bridge.load_config(tmp_path / "bridge.toml"))
+        return {(status.state, status.code) for status in found}
+
+    assert states() == {("current", None)}
+    boto3.client("glue").delete_table(DatabaseName=name.partition(".")[0], Name=f"events__{behind}")
+    assert states() == {("broken", "entry_missing")}
+    bridge.regenerate(table.uri, name=name)
+    assert states() == {("current", None)}

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
+from msgspec import structs
+
 from bridge.catalogs.catalog import (
     HELPERS,
     SLOTS,
@@ -55,11 +57,14 @@ class MetastoreCatalog:
 
     def read_back(self, name: Name) -> CatalogTable | None:
         existing = self._metastore.get(name)
-        return _recorded(existing.spec) if existing else None
+        return _recorded(name, existing.spec) if existing else None
 
     def list_tables(self) -> dict[Name, CatalogTable]:
-        tables = {name: table for name, spec in self._metastore.list_tables().items() if (table := _recorded(spec))}
+        specs = self._metastore.list_tables()
+        tables = {name: table for name, spec in specs.items() if (table := _recorded(name, spec))}
         for name, table in list(tables.items()):
+            if table.unseen_table in tables:
+                tables[name] = structs.replace(table, unseen_table=None)
             for behind in map(name.suffixed, HELPERS):
                 if behind in tables and tables[behind].output == table.output:
                     del tables[behind]
@@ -160,7 +165,7 @@ class MetastoreCatalog:
         return [*steps, catalog_step(change, release, Phase.RETIRE)]
 
 
-def _recorded(spec: TableSpec) -> CatalogTable | None:
+def _recorded(name: Name, spec: TableSpec) -> CatalogTable | None:
     """Return what our parameters say about a catalog table, or None if Delta Bridge did not make it."""
     output = output_of(spec)
     if not output:
@@ -168,6 +173,7 @@ def _recorded(spec: TableSpec) -> CatalogTable | None:
     parameters = spec.parameters
     version = parameters.get(VERSION, "")
     view_catalog = catalog_of_view(spec.view_text)
+    slot = parameters[SLOT] if parameters.get(SLOT) in SLOTS else ""
     return CatalogTable(
         output=output,
         format=spec.format,
@@ -177,7 +183,8 @@ def _recorded(spec: TableSpec) -> CatalogTable | None:
         pinned=PINNED in parameters,
         metadata_file=parameters.get(METADATA_LOCATION, "").rpartition("/")[2],
         kept_options=kept_options_of(spec),
-        slot=parameters[SLOT] if parameters.get(SLOT) in SLOTS else "",
+        slot=slot,
+        unseen_table=name.suffixed(slot or PHYSICAL) if spec.view_text else None,
         is_offline=parameters.get(OFFLINE) == BUILDING,
         stale=Notice(code=parameters.get(STALE_CODE, "refused"), text=parameters[STALE])
         if STALE in parameters

@@ -127,6 +127,12 @@ class _Examination:
         if self._own and entry is None:
             cause = f"{self._own} was dropped or replaced by someone else. A sync that names it creates it again."
             yield Health(state="broken", cause=cause, code="entry_missing")
+        elif entry and entry.unseen_table and context.catalog and not context.catalog.read_back(entry.unseen_table):
+            cause = (
+                f"{entry.unseen_table}, which the view {name} reads, was dropped or replaced by someone else."
+                f" A sync that names {name} creates it again."
+            )
+            yield Health(state="broken", cause=cause, code="entry_missing")
         elif entry and entry.is_offline:
             cause = f"{name} is offline, since a run did not finish building it. {_REPAIR}"
             yield self._with_stored_cause(Health(state="broken", cause=cause, code="sync_unfinished"))
