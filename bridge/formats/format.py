@@ -13,7 +13,6 @@ from bridge.publication.plan import Step
 from bridge.publication.publication import Publication
 from bridge.publication.state import PublishedVersion, Registration, State
 from bridge.publication.state_file import StateLayout
-from bridge.storage.location import Location
 from bridge.storage.store import Store
 
 if TYPE_CHECKING:
@@ -147,6 +146,18 @@ class Format(Protocol):
         """Return the size of every file of the format but its state. The files that readers start from come first."""
 
 
-def missing_from_output(file: Location) -> BridgeError:
-    cause = f"{file} is missing, so queries fail or lack rows."
-    return BridgeError(cause, "Run `regenerate --full`, with the name and its catalog.", code="output_damaged")
+def how_to_repair(publication: Publication, published: PublishedVersion | None) -> str:
+    """Say how to mend our own files. A shorter command might mend the other format, or move a pinned output on."""
+    command = "regenerate --full"
+    if publication.options.format != "symlink":
+        command += f" --format {publication.options.format}"
+    if published and published.pinned:
+        command += f" --version {published.version}"
+    if publication.options.output != publication.options.table:
+        command += f" --output {publication.options.output}"
+    return f"Run `{command}`, with the name and its catalog."
+
+
+def missing_from_output(key: str, publication: Publication, published: PublishedVersion | None) -> BridgeError:
+    cause = f"{publication.output.root.child(key)} is missing, so queries fail or lack rows."
+    return BridgeError(cause, how_to_repair(publication, published), code="output_damaged")

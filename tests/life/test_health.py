@@ -1,5 +1,6 @@
 """Whatever breaks, `status` and the watcher's metrics give one state, with its cause and its code."""
 
+import shutil
 import time
 import urllib.request
 from types import SimpleNamespace
@@ -225,3 +226,18 @@ def test_the_table_behind_a_view_is_dropped(table, aws, name, tmp_path, options,
     assert states() == {("broken", "entry_missing")}
     bridge.regenerate(table.uri, name=name)
     assert states() == {("current", None)}
+
+
+@pytest.mark.parametrize("full", [False, True])
+@pytest.mark.parametrize(
+    ("format", "folder"), [("symlink", "_symlink_format_manifest"), ("iceberg", "_delta_bridge/iceberg")]
+)
+def test_the_command_that_status_gives_mends_that_output_at_its_version(events, cli, tmp_path, format, folder, full):
+    output = tmp_path / "then"
+    for one in ("symlink", "iceberg"):
+        bridge.regenerate(events.add("Rome").uri, format=one, version=0, output=output)
+    shutil.rmtree(output / folder)
+    command = bridge.status(events.uri, format=format, output=output, full=full).cause.split("`")[1]
+    assert cli(*command.split(), events.uri).status == 0
+    status = bridge.status(events.uri, format=format, output=output)
+    assert (status.state, status.published) == ("current", 0)

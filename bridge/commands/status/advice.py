@@ -9,7 +9,7 @@ from bridge.delta.replay import replay_commits
 from bridge.engines.columns import check_columns, served_columns
 from bridge.engines.profiles import ENGINES
 from bridge.errors import Notice, Refused
-from bridge.formats.format import Plan
+from bridge.formats.format import Plan, how_to_repair
 from bridge.publication.state import PublishedVersion
 
 CROWDED = 1000
@@ -22,8 +22,8 @@ def advice_on(plan: Plan, published: PublishedVersion | None, files_by_partition
 def _drift(plan: Plan, published: PublishedVersion | None) -> list[Notice]:
     warnings = []
     if published and published.version == plan.published.version and plan.wrong_partitions:
-        pin = f" --version {published.version}" if published.pinned else ""
-        warnings.append(Notice(code="drift", text=f"Manifests differ from the log. Run `regenerate --full{pin}`."))
+        text = f"Manifests differ from the log. {how_to_repair(plan.publication, published)}"
+        warnings.append(Notice(code="drift", text=text))
     return warnings + [Notice(code="catalog_behind", text=problem) for problem in catalog_problems(plan)]
 
 

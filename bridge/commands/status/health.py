@@ -21,11 +21,10 @@ from bridge.delta.log_segment import LogListing
 from bridge.delta.missing_files import missing_file_warning
 from bridge.delta.paths import is_url, resolve_path
 from bridge.errors import RESTORE, BridgeError, CatalogError, LogError, Notice, Refused, StorageError
-from bridge.formats.format import Plan
+from bridge.formats.format import Plan, how_to_repair
 from bridge.publication.state import PublishedVersion, Registration, State
 
 _FULL = Depth(full_because="its status is asked for", every_file=True)
-_REPAIR = "Run `regenerate --full`, with the name and its catalog."
 
 
 def status_of(
@@ -69,6 +68,7 @@ class _Examination:
         self._options, self._state = context.options, context.state
         self._published = context.state.published
         self._own = registration_in(self._state, self._options) if self._options.catalog else None
+        self._repair = how_to_repair(context.publication, self._published)
         self._warnings: list[Notice] = []
 
     def status(self) -> Status:
@@ -134,7 +134,7 @@ class _Examination:
             )
             yield Health(state="broken", cause=cause, code="entry_missing")
         elif entry and entry.is_offline:
-            cause = f"{name} is offline, since a run did not finish building it. {_REPAIR}"
+            cause = f"{name} is offline, since a run did not finish building it. {self._repair}"
             yield self._with_stored_cause(Health(state="broken", cause=cause, code="sync_unfinished"))
         if not self._state.dirty or context.format.points_at_versions:
             is_ours = entry and (self._own or entry.table == str(self._options.table))
@@ -145,7 +145,7 @@ class _Examination:
         """Report what earlier runs have left in the state, or in the catalog table if they could not write that."""
         state, published, entry = self._state, self._published, self._context.entry()
         if state.notes.is_torn and not (self._context.format.points_at_versions or (entry and entry.slot)):
-            cause = f"A sync was cut short, so queries see a mix of two versions. {_REPAIR}"
+            cause = f"A sync was cut short, so queries see a mix of two versions. {self._repair}"
             yield self._with_stored_cause(Health(state="broken", cause=cause, code="sync_unfinished"))
         for stored in self._stored_errors():
             self._warnings.append(Notice(code="last_sync_failed", text=f"The last sync ended with: {stored.cause}"))
@@ -242,7 +242,7 @@ class _Examination:
         if plan.wrong_partitions or files:
             cause = next(iter(plan.wrong_partitions.values())) if plan.wrong_partitions else f"A sync would {files[0]}."
             yield (
-                Health(state="broken", cause=f"{cause} {_REPAIR}", code="output_damaged")
+                Health(state="broken", cause=f"{cause} {self._repair}", code="output_damaged")
                 if is_as_before
                 else Health(state="behind", cause=cause)
             )

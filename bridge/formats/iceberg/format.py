@@ -120,7 +120,7 @@ class IcebergFormat(Format):
             return None
         name = entry.metadata_file if entry else published and published.format_state["metadata_file"]
         key = f"{METADATA}/{name}"
-        return missing_from_output(store.root.child(key)) if name and not store.stat(key) else None
+        return missing_from_output(key, publication, published) if name and not store.stat(key) else None
 
     def find_garbage(self, publication: Publication, state: State, needs: Needs) -> Garbage:
         from bridge.formats.iceberg.garbage import find_garbage

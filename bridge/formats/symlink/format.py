@@ -107,8 +107,8 @@ class SymlinkFormat(Format):
             from bridge.formats.symlink.atomic import slot_root
 
             keys.append(manifest_key(folder, slot_root(entry.slot)))
-        store = publication.output
-        return next((missing_from_output(store.root.child(key)) for key in keys if not store.stat(key)), None)
+        missing = next((key for key in keys if not publication.output.stat(key)), None)
+        return missing_from_output(missing, publication, published) if missing else None
 
     def find_garbage(self, publication: Publication, state: State, needs: Needs) -> Garbage:
         from bridge.formats.symlink.garbage import find_garbage
