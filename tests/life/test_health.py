@@ -15,6 +15,7 @@ from bridge.watcher import followed_table
 from bridge.watcher.metrics import serve_metrics
 from bridge.watcher.watcher import Schedule, Watcher
 from harness import iceberg
+from harness.memory_metastore import rows_of
 from harness.processes import free_port
 from harness.proxy import Reply, s3_error
 from harness.tables import Table
@@ -241,3 +242,15 @@ def test_the_command_that_status_gives_mends_that_output_at_its_version(events, 
     assert cli(*command.split(), events.uri).status == 0
     status = bridge.status(events.uri, format=format, output=output)
     assert (status.state, status.published) == ("current", 0)
+
+
+@pytest.mark.parametrize(("side", "cities"), [("b", []), ("a", ["Bern"])], ids=["in use", "about to be used"])
+def test_a_sync_sees_that_the_folder_of_an_atomic_side_was_deleted(events, memory, side, cities):
+    named = {"name": "d.t", "catalog": "thrift://memory"}
+    bridge.regenerate(events.uri, atomic=True, grace=0, **named)
+    bridge.regenerate(events.add("Rome").uri, **named)
+    shutil.rmtree(events.path / "_delta_bridge" / side)
+    for city in cities:
+        events.add(city)
+    bridge.regenerate(events.uri, **named)
+    assert memory.rows("d.t") == rows_of(events)

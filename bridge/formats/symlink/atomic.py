@@ -78,7 +78,10 @@ class Slot:
     def _checksums(self) -> Mapping[str, str]:
         """Return the checksums of the manifests that the slot held when the plan was made."""
         if self._trust_index and self._index:
-            return dict(self._index["manifests"])
+            # One manifest shows whether the folder was deleted. The view would then serve no rows, and give no error.
+            first = next(iter(self._index["manifests"]), None)
+            if first is None or self._store.stat(manifest_key(first, self._root)):
+                return dict(self._index["manifests"])
         return {folder: manifest.checksum() for folder, manifest in read_manifests(self._store, self._root).items()}
 
 
