@@ -91,6 +91,25 @@ class Handler(BaseHTTPRequestHandler):
         self.link.close()
 
 
+class Hold:
+    """An `intercept` that sends a request on, and holds up the reply to the first one that `matches`."""
+
+    def __init__(self, matches):
+        self._matches, self._first = matches, threading.Lock()
+        self.is_holding, self.release = threading.Event(), threading.Event()
+
+    def __call__(self, request, forward):
+        reply = forward()
+        if self._matches(request) and self._first.acquire(blocking=False):
+            self.is_holding.set()
+            self.release.wait(60)
+        return reply
+
+
+def lists_a_log(request):
+    return "list-type" in request.path and "_delta_log" in request.path
+
+
 def s3_error(status, code):
     return Reply(status, f"<Error><Code>{code}</Code><Message>injected</Message></Error>".encode())
 

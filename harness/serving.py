@@ -12,6 +12,9 @@ from urllib.parse import quote, urlsplit
 
 from harness.processes import CLI, wait_until
 
+TOKEN = "dummy-token"
+"""The engines of the tests send this."""
+
 
 class Answer(NamedTuple):
     status: int
@@ -84,6 +87,19 @@ class Server:
 
     def ids(self, name, **properties):
         return sorted(self.read(name, **properties)["id"].to_pylist())
+
+    def metric(self, start, headers=None):
+        """The value of the one line of `/metrics` that starts so."""
+        lines = self.ask("GET", "/metrics", headers=headers).body.decode().splitlines()
+        (value,) = [line.rpartition(" ")[2] for line in lines if line.startswith(start)]
+        return float(value)
+
+    def wait_for_requests(self, number, headers=None):
+        """Wait until so many requests are waiting for a sync."""
+        wait_until(lambda: self.metric("delta_bridge_waiting_requests ", headers) == number, pause=0.01)
+
+    def wait_for_warm_up(self, tables=1):
+        wait_until(lambda: self.log.count(", iceberg): ") >= tables, pause=0.01)
 
     def reload(self):
         """Send SIGHUP, and wait until it has said how that went."""

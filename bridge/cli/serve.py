@@ -15,8 +15,6 @@ from bridge.serve.tokens import Tokens
 from bridge.watcher.watcher import Schedule, Watcher
 
 with extra("serve"):
-    import prometheus_client  # noqa: F401 (or its absence would name the extra `metrics`)
-
     from bridge.serve.server import Address, answering, listen
 
 _BACKGROUND_SYNCS = 8

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+from collections import Counter
 from urllib.parse import unquote
 
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -48,6 +50,7 @@ class App:
 
     def __init__(self, catalog: ServedCatalog, tokens: Tokens, watcher: Watcher) -> None:
         self._catalog, self._tokens, self._watcher = catalog, tokens, watcher
+        self._replies: Counter[int] = Counter()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -59,6 +62,7 @@ class App:
             if failure is not error or (isinstance(failure, Unavailable) and failure.code == "too_slow"):
                 logger.warning("A request failed. %s", failure.cause)  # A sync reports its own failure.
             reply = reply_to_failure(failure)
+        self._replies[reply.status_code] += 1
         await reply(scope, receive, send)
 
     async def _answer(self, request: Request) -> Response:
@@ -107,7 +111,9 @@ class App:
             case ["v1", "namespaces", _, "views", _]:
                 raise _Rejected(404, "This catalog has no views.", "NoSuchViewException")
             case ["metrics"]:
-                return Response(await run_in_threadpool(metrics_of, self._watcher), media_type=CONTENT_TYPE)
+                return Response(
+                    await run_in_threadpool(metrics_of, self._watcher, self._metrics()), media_type=CONTENT_TYPE
+                )
         raise _Rejected(404, "There is no such endpoint. Give an Iceberg REST client this server's URL, with no path.")
 
     async def _table(self, method: str, name: Name) -> Response:
@@ -121,6 +127,15 @@ class App:
     async def _check_database(self, database: str) -> None:
         if not (_is_plausible(database) and await self._catalog.has_database(database)):
             raise _Rejected(404, "No table is served in this namespace.", "NoSuchNamespaceException")
+
+    def _metrics(self) -> list[Metric]:
+        replies = CounterMetricFamily(
+            "delta_bridge_replies", "Replies that were sent, by HTTP status.", labels=["status"]
+        )
+        for status, number in sorted(self._replies.items()):
+            replies.add_metric([str(status)], number)
+        text = "Requests that are waiting for a sync or a search."
+        return [replies, GaugeMetricFamily("delta_bridge_waiting_requests", text, self._catalog.waiting)]
 
     def _access_token(self, authorization: str, form: bytes) -> Response:
         if not self._tokens.admits_oauth_client(authorization, form):

@@ -50,6 +50,10 @@ class ServedCatalog:
         """Wait for the syncs that are still running."""
         self._threads.shutdown()
 
+    @property
+    def waiting(self) -> int:
+        return self._runs.waiting
+
     def databases(self) -> list[str]:
         return sorted({name.database for name in self.names()})
 

@@ -31,12 +31,13 @@ class SharedRuns(Generic[T]):
         self._threads = threads
         self._queued: dict[Hashable, tuple[Callable[[], T], asyncio.Future[T]]] = {}
         self._running: dict[Hashable, asyncio.Task[None]] = {}
-        self._waiting: Counter[Hashable] = Counter()
-        self._all_waiting = 0
+        self._waiting_for: Counter[Hashable] = Counter()
+        self.waiting = 0
+        """So many requests are waiting now."""
 
     async def run(self, key: Hashable, work: Callable[[], T], what: str) -> T:
         """Return the result of the next run for this key. `what` names the run in an error."""
-        if self._all_waiting >= MOST_WAITING or self._waiting[key] >= MOST_WAITING_FOR_ONE:
+        if self.waiting >= MOST_WAITING or self._waiting_for[key] >= MOST_WAITING_FOR_ONE:
             cause = (
                 f"Too many requests are waiting: {MOST_WAITING_FOR_ONE} may for one table, and {MOST_WAITING:,} in all."
             )
@@ -45,15 +46,15 @@ class SharedRuns(Generic[T]):
         self._queued[key] = work, result  # The latest request's work has the latest config.
         if key not in self._running:
             self._running[key] = asyncio.create_task(self._run_queued(key))
-        self._waiting[key] += 1
-        self._all_waiting += 1
+        self._waiting_for[key] += 1
+        self.waiting += 1
         try:
             await asyncio.wait([result], timeout=DEADLINE)
         finally:
-            self._all_waiting -= 1
-            self._waiting[key] -= 1
-            if not self._waiting[key]:
-                del self._waiting[key]
+            self.waiting -= 1
+            self._waiting_for[key] -= 1
+            if not self._waiting_for[key]:
+                del self._waiting_for[key]
         if not result.done():
             raise Unavailable(
                 f"{what} has taken over {DEADLINE:.0f} s, and goes on.", "Try again soon.", code="too_slow"

@@ -3,7 +3,7 @@
 import socket
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from msgspec.structs import replace
@@ -37,8 +37,8 @@ _GAUGES = {
 
 
 class _Collector:
-    def __init__(self, watcher: Watcher) -> None:
-        self._watched = watcher.watched
+    def __init__(self, watcher: Watcher, more: Sequence[Metric]) -> None:
+        self._watched, self._more = watcher.watched, more
 
     def collect(self) -> Iterator[Metric]:
         gauges = {name: GaugeMetricFamily(f"delta_bridge_{name}", text) for name, text in _GAUGES.items()}
@@ -71,7 +71,7 @@ class _Collector:
         lake = self._watched.lake
         for prefix, tables in lake.found.items() if lake else ():
             add({"prefix": str(prefix)}, None, {"discovered_tables": tables})
-        yield from (*gauges.values(), failures)
+        yield from (*gauges.values(), failures, *self._more)
 
 
 def _labels(options: Options, format: str) -> _Labels:
@@ -111,9 +111,9 @@ def _readings(table: FollowedTable, health: Health | None) -> dict[str, float | 
     }
 
 
-def metrics_of(watcher: Watcher) -> bytes:
+def metrics_of(watcher: Watcher, more: Sequence[Metric] = ()) -> bytes:
     registry = CollectorRegistry()
-    registry.register(_Collector(watcher))
+    registry.register(_Collector(watcher, more))
     return generate_latest(registry)
 
 
