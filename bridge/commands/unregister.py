@@ -165,7 +165,13 @@ def _with_purge(context: Context, state: State, plan: _Plan) -> _Plan:
     options, published = context.options, state.published
     files = list(context.format.own_files(context.publication.output))
     if state.tag == ABSENT and not plan.steps:  # Nothing says that the manifests are ours, and not Spark's.
-        files = [key for key in files if key.startswith(OWN_FOLDER)]
+        found, files = files, [key for key in files if key.startswith(OWN_FOLDER)]
+        if found != files:
+            text = (
+                f"The manifests of {options.output} stay, since no state and no catalog entry shows that they are ours."
+                " If they are, run `regenerate --format symlink`, and purge again with --name and --catalog."
+            )
+            plan = replace(plan, warnings=(*plan.warnings, Notice(code="manifests_kept", text=text)))
     if not files and state.tag == ABSENT:
         return _with_word_of_other_format(context, plan)
     if not _is_asked_about(context, state):
@@ -212,8 +218,9 @@ def _with_word_of_other_format(context: Context, plan: _Plan) -> _Plan:
     if other.state.tag == ABSENT or context.options.has_both_formats:
         return plan
     text = f"The output has {other.format_name} files too. To delete them, pass --format {other.format_name}."
-    is_in_use_by_name = any(warning.code == "other_format" for warning in plan.warnings)
-    return plan if is_in_use_by_name else replace(plan, warnings=(Notice(code="other_format", text=text),))
+    if any(warning.code == "other_format" for warning in plan.warnings):  # The run's own name reads those files.
+        return plan
+    return replace(plan, warnings=(*plan.warnings, Notice(code="other_format", text=text)))
 
 
 def _protect_from_a_second_purge(other: Context) -> None:

@@ -212,3 +212,14 @@ def test_an_output_where_vacuum_looks_gets_a_warning(events, folder, codes):
     assert bridge.regenerate(events.uri, format="iceberg", output=events.path / folder).warning_codes == codes
     doomed = events.delta.vacuum(0, enforce_retention_duration=False, full=True)
     assert bool(doomed) == bool(codes)
+
+
+def test_a_purge_says_why_it_leaves_manifests_that_have_no_state(events):
+    bridge.regenerate(events.uri, **NAMED)
+    bridge.regenerate(events.uri, format="iceberg", switch_format=True, **NAMED)
+    (events.path / STATE_FILES["symlink"]).unlink()
+    assert "manifests_kept" in bridge.unregister(events.uri, format="symlink", purge=True, **NAMED).warning_codes
+    bridge.regenerate(events.uri, format="symlink")
+    bridge.unregister(events.uri, format="symlink", purge=True, **NAMED)
+    assert not (events.path / "_symlink_format_manifest").exists()
+    assert bridge.verify(events.uri, **NAMED).ok
