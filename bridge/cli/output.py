@@ -92,7 +92,7 @@ def removal(done: "Removal", as_json: bool) -> None:
         print_json(vars(done))
         return
     would_be = "would be " if done.dry_run else ""
-    parts = [f"{would_be}unregistered" if done.changes else "not registered"]
+    parts = [f"{would_be}unregistered" if done.changes else "no entry to drop"]
     if done.deleted:
         parts.append(f"{count(done.deleted, 'file')} {would_be}deleted")
     say(f"{done.name or done.table}: {', '.join(parts)}")

@@ -25,6 +25,7 @@ from bridge.formats.format import Plan, how_to_repair
 from bridge.publication.state import PublishedVersion, Registration, State
 
 _FULL = Depth(full_because="its status is asked for", every_file=True)
+_NO_STATE = "The name is registered, but this output has no record of a sync. Its state may have been lost."
 
 
 def status_of(
@@ -230,7 +231,7 @@ class _Examination:
         if self._full:
             yield from _missing_file(self._options, plan.published)
         if before is None:
-            yield Health(state="behind", cause="It has not been published yet.")
+            yield Health(state="behind", cause=_NO_STATE if entry else "It has not been published yet.")
             return
         if before.position != plan.published.position:
             yield Health(state="behind", cause=f"Version {plan.published.version} is not published yet.")
