@@ -1,7 +1,8 @@
-"""Run a command on each table. Each command's function prints its result, and returns its exit status."""
+"""Run a command on each table. Each command's function prints its result, and returns the rest to report."""
 
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from bridge.cli import output
 from bridge.cli.arguments import engine_addresses
@@ -10,6 +11,11 @@ from bridge.commands.sync import Depth, sync
 from bridge.config.options import Options, switching_format
 from bridge.config.outputs import gather
 from bridge.errors import UsageError
+
+
+class _Ending(NamedTuple):
+    warnings: Sequence[str] = ()
+    exit_status: int = 0
 
 
 def for_each_table(tables: list[Options], arguments: Namespace, unselected: Sequence[Options] = ()) -> int:
@@ -26,67 +32,73 @@ def for_each_table(tables: list[Options], arguments: Namespace, unselected: Sequ
     def report(attempt: Attempt) -> None:
         statuses.append(output.failure(attempt, getattr(arguments, "json", False), len(tables) > 1))
 
-    try_each(lambda options: statuses.append(_COMMANDS[arguments.command](options, arguments)), tables, report)
+    def run(options: Options) -> None:
+        ending = _COMMANDS[arguments.command](options, arguments)
+        output.warn(*ending.warnings, table=str(options.table) if len(tables) > 1 else "")
+        statuses.append(ending.exit_status)
+
+    try_each(run, tables, report)
     return max(statuses)
 
 
-def _regenerate(options: Options, arguments: Namespace) -> int:
+def _regenerate(options: Options, arguments: Namespace) -> _Ending:
     with output.progress_bars() as progress:
         depth = Depth.asked_for(full=arguments.full, files=arguments.files, probe=True)
         result, _ = sync(options, depth, dry_run=arguments.dry_run, progress=progress)
     output.result(result, arguments.json)
-    return 0
+    return _Ending(result.warnings)
 
 
-def _register(options: Options, arguments: Namespace) -> int:
+def _register(options: Options, arguments: Namespace) -> _Ending:
     if not options.name:
         raise UsageError("The table needs a name in the catalog.", "Add --name DB.TABLE.")
     return _regenerate(options, arguments)
 
 
-def _unregister(options: Options, arguments: Namespace) -> int:
+def _unregister(options: Options, arguments: Namespace) -> _Ending:
     from bridge.commands.unregister import unregister
 
     removal = unregister(options, purge=arguments.purge, dry_run=arguments.dry_run)
     output.removal(removal, arguments.json)
+    warnings = [*removal.warnings]
     if options.configured and removal.outcome == "updated":
-        output.warn("A sync of the config will publish it again, unless it is excluded or taken out.")
-    return 0
+        warnings.append("A sync of the config will publish it again, unless it is excluded or taken out.")
+    return _Ending(warnings)
 
 
-def _ddl(options: Options, arguments: Namespace) -> int:
+def _ddl(options: Options, arguments: Namespace) -> _Ending:
     from bridge.commands.ddl import ddl_of
 
     sql, warnings = ddl_of(options)
     output.say(sql, end="")
-    output.warn(*(warning.text for warning in warnings))
-    return 0
+    return _Ending([warning.text for warning in warnings])
 
 
-def _verify(options: Options, arguments: Namespace) -> int:
+def _verify(options: Options, arguments: Namespace) -> _Ending:
     from bridge.commands.verify.verification import verify_table
 
     verification, advice = verify_table(options, arguments.files, engine_addresses(arguments))
     output.verification(verification, advice, arguments.json)
-    return 0 if verification.ok else 1
+    return _Ending(exit_status=0 if verification.ok else 1)
 
 
-def _history(options: Options, arguments: Namespace) -> int:
+def _history(options: Options, arguments: Namespace) -> _Ending:
     from bridge.commands.history import history_of
 
     output.history(options, history_of(options, arguments.limit), arguments.json)
-    return 0
+    return _Ending()
 
 
-def _gc(options: Options, arguments: Namespace) -> int:
+def _gc(options: Options, arguments: Namespace) -> _Ending:
     from bridge.commands.gc import Collection, collect_garbage
 
     findings = collect_garbage(options, dry_run=arguments.dry_run)
-    output.garbage(Collection.of(options, findings, dry_run=arguments.dry_run), findings.garbage, arguments.json)
-    return 0
+    collection = Collection.of(options, findings, dry_run=arguments.dry_run)
+    output.garbage(collection, findings.garbage, arguments.json)
+    return _Ending(collection.warnings)
 
 
-_COMMANDS: dict[str, Callable[[Options, Namespace], int]] = {
+_COMMANDS: dict[str, Callable[[Options, Namespace], _Ending]] = {
     "regenerate": _regenerate,
     "register": _register,
     "unregister": _unregister,

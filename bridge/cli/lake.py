@@ -4,7 +4,6 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from functools import partial
 from typing import TYPE_CHECKING
 
 from bridge.cli import output
@@ -69,9 +68,12 @@ def _could_not_check(row: "Status") -> bool:
 
 
 def _prune(config: Config, arguments: Namespace) -> int:
-    from bridge.commands.unregister import prune_orphans
+    from bridge.commands.unregister import Removal, prune_orphans
 
-    report = partial(output.removal, as_json=arguments.json)
+    def report(removal: Removal) -> None:
+        output.removal(removal, arguments.json)
+        output.warn(*removal.warnings, table=removal.table)
+
     removals, failures = prune_orphans(config, dry_run=arguments.dry_run, report=report, warn=output.warn)
     if not (removals or failures or arguments.json):
         say("There is no orphan.")

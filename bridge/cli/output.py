@@ -83,11 +83,9 @@ def result(result: Result, as_json: bool) -> None:
     else:
         say(f"{result.table}: {summary(result)}")
         indented(result.changes if result.dry_run else filter(None, [result.metadata_location]))
-    warn(*result.warnings)
 
 
 def removal(done: "Removal", as_json: bool) -> None:
-    warn(*done.warnings)
     if as_json:
         print_json(vars(done))
         return
@@ -136,7 +134,6 @@ def history(options: Options, commits: "list[HistoryEntry]", as_json: bool) -> N
 
 
 def garbage(done: "Collection", found: "Garbage", as_json: bool) -> None:
-    warn(*done.warnings)
     if as_json:
         print_json(vars(done))
         return
@@ -170,9 +167,9 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def warn(*warnings: str) -> None:
+def warn(*warnings: str, table: str = "") -> None:
     for warning in warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
+        print(f"Warning: {table}: {warning}" if table else f"Warning: {warning}", file=sys.stderr)
 
 
 def indented(lines: Iterable[str]) -> None:

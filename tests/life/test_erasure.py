@@ -7,6 +7,7 @@ import boto3
 import pytest
 
 import bridge
+from harness.tables import Table
 from harness.traces import files_holding
 
 ERASED = "aaa.erased"
@@ -141,3 +142,12 @@ def test_gc_of_a_config_covers_both_formats(table, aws, name, cli, tmp_path, lin
     cli("register", "--config", config)
     assert cli("gc", "--config", config, "--retain", "0")[::2] == (0, "")
     assert traces(table, name) == []
+
+
+def test_among_several_tables_a_warning_names_its_own(events, cli, tmp_path):
+    other = Table(tmp_path / "other").add("Oslo")
+    bridge.regenerate(other.uri)
+    bridge.regenerate(events.uri, format="iceberg")
+    bridge.regenerate(events.add("Rome").uri, format="symlink")
+    _, _, errors = cli("gc", other.uri, events.uri, "--retain", "0")
+    assert errors.startswith(f"Warning: {bridge.status(events.uri).table}: The output also has iceberg files")
