@@ -1,4 +1,4 @@
-"""Turn each source of evidence about a name into findings. `health.py` chooses the sources, and takes the worst finding.
+"""Turn each source of evidence about a name into findings. `health.py` chooses the sources, and takes the worst.
 
 There are three sources, from the cheapest to the dearest: what earlier runs recorded, what a query starts from, and the
 plan of the next sync.

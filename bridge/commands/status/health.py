@@ -1,6 +1,6 @@
 """Give a name its state. `status`, the watcher's metrics and the Airflow sensor all report what this module says.
 
-This module decides how deep to look. `evidence.py` turns what it sees into findings, and the worst finding is the name's
+This module decides how deep to look. `evidence.py` turns what it sees into findings, and the worst one is the name's
 state. docs/running.md says what each depth can see.
 """
 
