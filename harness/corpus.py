@@ -1,10 +1,12 @@
 """The rows of the public tables, by a reader that is independent of us."""
 
 import json
+import zlib
 from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from harness.tables import Table
 
@@ -52,3 +54,12 @@ def samples_of(shared, corpus):
             shape = (frozenset(rows.schema.types), tuple(partition_types), tuple(facts["needs"]), bool(rows))
             found[key] = Sample(facts, rows, shape, partition_columns)
     return found
+
+
+def assert_same_checksum(engine, table, rows):
+    """Compare the number of rows and the sum of each row's CRC. The rows hold only text and whole numbers."""
+    line = " || '|' || ".join(f"coalesce(CAST(\"{column}\" AS varchar), 'NULL')" for column in rows.column_names)
+    columns = [column.cast(pa.string()).fill_null("NULL") for column in rows.columns]
+    lines = pc.binary_join_element_wise(*columns, "|").cast(pa.binary()).to_pylist()
+    answer = engine.query(f"SELECT count(*), sum(crc32(to_utf8({line}))) FROM {table}")
+    assert answer == [[len(lines), sum(map(zlib.crc32, lines))]], LARGE

@@ -20,7 +20,7 @@ class DuckDB(Reader):
     def _connect(self):
         offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
         database = duckdb.connect(config={**offline, "extension_directory": str(self._folder), "threads": 1})
-        for extension in ("avro", "iceberg"):
+        for extension in ("avro", "httpfs", "iceberg"):
             files = importlib.metadata.files(f"duckdb-extension-{extension}")
             (file,) = [file.locate() for file in files if file.suffix == ".duckdb_extension"]
             database.execute(f"LOAD {self.text(str(file))}")  # DuckDB checks that its makers signed the file.

@@ -1,7 +1,7 @@
 """Real Trino and real Presto.
 
 The catalogs `hive` and `iceberg` are Glue and S3 on moto. `hms` and `iceberg_hms` are a Hive metastore.
-On Trino, `awsdatacatalog` reads both formats from Glue, as Athena does.
+On Trino, `awsdatacatalog` reads both formats from Glue, as Athena does, and `served` asks `delta-bridge serve`.
 """
 
 import io
@@ -21,6 +21,7 @@ from bridge.engines.relation import INPUT_FORMAT, OUTPUT_FORMAT, SERDE
 from harness.packages import prefix_of
 from harness.processes import KEY, ROOT, SECRET, free_port, running
 from harness.servers import JAVA_OPTIONS, utf8_environment
+from harness.serving import TOKEN
 from harness.values import from_arrow, from_engine
 
 FLAVOURS = {
@@ -135,12 +136,14 @@ def probe_table(aws):
 
 
 @contextmanager
-def engine(name, folder, aws, metastore_port=9):
+def engine(name, folder, aws, metastore_port=9, *, serve_port=None, more_catalogs=None):
     flavour, prefix, port = FLAVOURS[name], prefix_of(f"{name}-server"), free_port()
     home = prefix / f"opt/{name}-server"
     (folder / "etc/catalog").mkdir(parents=True)
     (folder / "plugin").mkdir()
-    for plugin in (flavour["plugin"], "iceberg"):
+    more_catalogs = more_catalogs or {}
+    others = {settings["connector.name"].replace("_", "-") for settings in more_catalogs.values()}
+    for plugin in {flavour["plugin"], "iceberg", *others}:
         (folder / "plugin" / plugin).symlink_to(home / "plugin" / plugin)
     server = {
         "coordinator": "true",
@@ -187,6 +190,13 @@ def engine(name, folder, aws, metastore_port=9):
         "catalog/iceberg": iceberg | glue | flavour["iceberg on glue"],
         "catalog/iceberg_hms": iceberg | thrift,
     }
+    if serve_port:
+        rest = {"uri": f"http://127.0.0.1:{serve_port}", "security": "OAUTH2", "oauth2.credential": f"trino:{TOKEN}"}
+        files["catalog/served"] = {"connector.name": "iceberg", "iceberg.catalog.type": "rest"}
+        files["catalog/served"] |= {f"iceberg.rest-catalog.{key}": value for key, value in rest.items()}
+        files["catalog/served"] |= {key: value for key, value in glue.items() if key.startswith("hive.s3.")}
+        files["catalog/served"] |= {"iceberg.remove_orphan_files.min-retention": "0s"}
+    files |= {f"catalog/{name}": settings for name, settings in more_catalogs.items()}
     if not flavour["like athena"]:  # Each catalog adds a second or two to the start.
         del files["catalog/awsdatacatalog"]
     for file, settings in files.items():

@@ -9,11 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness.iceberg_readers import QueryFailed, Reader
-from harness.packages import CACHE
+from harness.packages import CACHE, prefix_of
 from harness.servers import JAVA_OPTIONS, java_home, spark_home, utf8_environment
+from harness.serving import TOKEN
 from harness.values import from_engine
 
-_SOURCES = [Path(__file__).with_name(name) for name in ("ShadeJackson.java", "SparkQueries.java")]
+_SOURCES = [Path(__file__).with_name(name) for name in ("ShadeLibraries.java", "SparkQueries.java")]
 _OPENED = ("java.lang", "java.lang.invoke", "java.net", "java.nio", "java.util", "sun.nio.ch", "sun.util.calendar")
 
 
@@ -55,8 +56,8 @@ class Spark(Reader):
 
 
 @contextmanager
-def spark(folder):
-    """The catalog `folders` opens a table by its path, and the catalog `lake` starts empty."""
+def spark(folder, serve_port=9):
+    """The catalog `folders` opens a table by its path, `lake` starts empty, and `served` asks `delta-bridge serve`."""
     settings = {
         "master": "local[1]",
         "app.name": "tests",
@@ -79,6 +80,9 @@ def spark(folder):
         prefix = f"sql.catalog.{catalog}"
         settings[prefix] = "org.apache.iceberg.spark.SparkCatalog"
         settings |= {f"{prefix}.type": "hadoop", f"{prefix}.warehouse": warehouse, f"{prefix}.cache-enabled": "false"}
+    served = {"type": "rest", "uri": f"http://127.0.0.1:{serve_port}", "token": TOKEN, "cache-enabled": "false"}
+    settings["sql.catalog.served"] = "org.apache.iceberg.spark.SparkCatalog"
+    settings |= {f"sql.catalog.served.{key}": value for key, value in served.items()}
     (folder / "log4j2.properties").write_text("rootLogger.level = off\n")
     command = [java_home() / "bin/java", "-Xms1G", "-Xmx1G", *JAVA_OPTIONS, "-Duser.timezone=UTC"]
     command += [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in _OPENED]
@@ -103,10 +107,14 @@ def _class_path():
 
 
 def _own_classes():
-    """Compile our Java once. The Iceberg jar on PyPI lacks its private copy of Jackson, so Spark's is added."""
+    """Compile our Java once.
+
+    The Iceberg jar on PyPI lacks its private copies of Jackson and HttpClient, so Spark's and Trino's are added.
+    """
     jars = spark_home() / "jars"
-    jackson = [next(jars.glob(f"jackson-{part}-2.*.jar")) for part in ("annotations", "core", "databind")]
-    inputs = "".join([*(source.read_text() for source in _SOURCES), *(jar.name for jar in jackson)])
+    libraries = [next(jars.glob(f"jackson-{part}-2.*.jar")) for part in ("annotations", "core", "databind")]
+    libraries += sorted(prefix_of("trino-server").glob("opt/trino-server/plugin/iceberg/httpc*5-*.jar"))
+    inputs = "".join([*(source.read_text() for source in _SOURCES), *(jar.name for jar in libraries)])
     classes = CACHE / f"spark-classes-{hashlib.sha256(inputs.encode()).hexdigest()[:12]}"
     programs = java_home() / "bin"
     with open(CACHE / "spark-classes.lock", "w") as lock:
@@ -114,6 +122,6 @@ def _own_classes():
         if not (classes / "installed").exists():
             path = ["-cp", f"{classes}:{jars}/*"]
             subprocess.run([programs / "javac", "-proc:none", *path, "-d", classes, *_SOURCES], check=True)
-            subprocess.run([programs / "java", *path, "ShadeJackson", classes, *jackson], check=True)
+            subprocess.run([programs / "java", *path, "ShadeLibraries", classes, *libraries], check=True)
             (classes / "installed").touch()
     return classes

@@ -9,7 +9,7 @@ import pytest
 from harness import servers
 from harness.duckdb_reader import DuckDB
 from harness.engines import engine as start_engine
-from harness.processes import free_port
+from harness.processes import free_port, lasting_port
 from harness.spark_reader import spark as start_spark
 from harness.tables import azure_container
 from harness.values import from_arrow
@@ -27,8 +27,14 @@ def metastore(tmp_path_factory, metastore_port):
 
 
 @pytest.fixture(scope="session")
-def trino(tmp_path_factory, moto, metastore_port):
-    with start_engine("trino", tmp_path_factory.mktemp("trino"), moto, metastore_port) as client:
+def serve_port():
+    """Trino and Spark look for `delta-bridge serve` here."""
+    return lasting_port()
+
+
+@pytest.fixture(scope="session")
+def trino(tmp_path_factory, moto, metastore_port, serve_port):
+    with start_engine("trino", tmp_path_factory.mktemp("trino"), moto, metastore_port, serve_port=serve_port) as client:
         yield client
 
 
@@ -39,8 +45,8 @@ def presto(tmp_path_factory, moto, metastore_port):
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
-    with start_spark(tmp_path_factory.mktemp("spark")) as reader:
+def spark(tmp_path_factory, serve_port):
+    with start_spark(tmp_path_factory.mktemp("spark"), serve_port) as reader:
         yield reader
 
 

@@ -2,16 +2,14 @@
 
 import json
 import re
-import zlib
 
 import boto3
 import pyarrow as pa
-import pyarrow.compute as pc
 import pytest
 
 import bridge
 from harness.batches import Question, wrong_answers
-from harness.corpus import LARGE, SKIPPED, WIDENED, samples_of
+from harness.corpus import LARGE, SKIPPED, WIDENED, assert_same_checksum, samples_of
 from harness.properties import EXHAUSTIVE
 
 # Whatever its precision is set to, Trino keeps only the milliseconds of a timestamp that is a partition value.
@@ -56,15 +54,6 @@ def options(samples, name):
         key: {"name": f"{name}_{number}", "catalog": "glue", "skip_column": SKIPPED.get(key, [])}
         for number, key in enumerate(samples)
     }
-
-
-def assert_same_checksum(engine, table, rows):
-    """Compare the number of rows and the sum of each row's CRC. The rows hold only text and whole numbers."""
-    line = " || '|' || ".join(f"coalesce(CAST(\"{column}\" AS varchar), 'NULL')" for column in rows.column_names)
-    columns = [column.cast(pa.string()).fill_null("NULL") for column in rows.columns]
-    lines = pc.binary_join_element_wise(*columns, "|").cast(pa.binary()).to_pylist()
-    answer = engine.query(f"SELECT count(*), sum(crc32(to_utf8({line}))) FROM {table}")
-    assert answer == [[len(lines), sum(map(zlib.crc32, lines))]], LARGE
 
 
 def assert_same_rows(engine, catalog, options, expected):

@@ -7,11 +7,11 @@ import org.apache.xbean.asm9.ClassWriter;
 import org.apache.xbean.asm9.commons.ClassRemapper;
 import org.apache.xbean.asm9.commons.Remapper;
 
-/** Copies the classes of Jackson's jars into a folder, in the package where Iceberg's runtime looks for them. */
-public class ShadeJackson extends Remapper {
+/** Copies the classes of some jars into a folder, in the package where Iceberg's runtime looks for them. */
+public class ShadeLibraries extends Remapper {
     @Override
     public String map(String name) {
-        return name.startsWith("com/fasterxml/") ? "org/apache/iceberg/shaded/" + name : name;
+        return name.matches("(com/fasterxml|org/apache/hc)/.*") ? "org/apache/iceberg/shaded/" + name : name;
     }
 
     /** Jackson loads a few of its own classes by a name in a text. */
@@ -25,11 +25,11 @@ public class ShadeJackson extends Remapper {
 
     /** The first argument is the folder, and the others are the jars. */
     public static void main(String[] arguments) throws Exception {
-        var shade = new ShadeJackson();
+        var shade = new ShadeLibraries();
         for (int number = 1; number < arguments.length; number++) {
             try (var jar = new ZipFile(arguments[number])) {
                 for (var entry : Collections.list(jar.entries())) {
-                    if (entry.getName().matches("com/.*\\.class")) {
+                    if (entry.getName().matches("(com|org)/.*\\.class")) {
                         var writer = new ClassWriter(0);
                         new ClassReader(jar.getInputStream(entry)).accept(new ClassRemapper(writer, shade), 0);
                         Path file = Path.of(arguments[0], shade.map(entry.getName()));
