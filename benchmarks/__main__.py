@@ -8,7 +8,7 @@ from pathlib import Path
 
 import boto3
 
-from benchmarks import iceberg, regressions, shapes, targets, watching
+from benchmarks import iceberg, regressions, serving, shapes, targets, watching
 from benchmarks.report import HEADER, chart
 from harness import servers
 from harness.processes import ROOT, isolate_from_aws
@@ -22,6 +22,8 @@ BENCHMARKS = [
     *(regressions.manifests_beside_the_release, regressions.minio_beside_the_release),
     regressions.iceberg_beside_the_release,
     *(watching.latency, watching.idle, watching.idle_bill, watching.status),
+    *(serving.serve_a_large_table, serving.serve_on_minio, serving.serve_many_tables),
+    serving.serve_beside_trinos_delta_connector,
 ]
 BY_NAME = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
 
