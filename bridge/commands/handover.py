@@ -68,7 +68,7 @@ def plan_handover(context: Context, plan: Plan) -> Plan:
     may_retire = options.switches_format and is_ours and not options.has_both_formats and other.is_in_use()
     obstacle = _obstacle_to_retiring(other, other.state, ignores_siblings=True) if may_retire else None
 
-    old, changes, warnings = other.format_name, [], []
+    old, changes, warnings = other.format_name, [], _lost_pin(context, plan)
     if gives_up:
         changes.append(f"take {options.name} out of the {old} state")
     if may_retire and not obstacle:
@@ -94,6 +94,16 @@ def plan_handover(context: Context, plan: Plan) -> Plan:
 
     step = Step(phase=Phase.RETIRE, action="upkeep", changes=tuple(changes), run=run, drift=False)
     return replace(plan, afterwards=(step,), warnings=(*plan.warnings, *warnings))
+
+
+def _lost_pin(context: Context, plan: Plan) -> list[Notice]:
+    """Warn if the name leaves a pinned version of which only its catalog table knows, as after a change of format."""
+    entry, before = context.entry(), context.state.published
+    if plan.published.pinned or (before and before.pinned) or not (entry and entry.pinned):
+        return []
+    name = context.options.name
+    text = f"{name} was pinned to version {entry.version}. No version was given, so it has the latest now."
+    return [Notice(code="pin_moved", text=text)]
 
 
 def _retired_if_unused(old: Context, state: State) -> Notes:

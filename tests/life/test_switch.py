@@ -214,3 +214,12 @@ def test_glue_never_drops_the_entry(events, name, wire, kind):
     entry = boto3.client("glue").get_table(DatabaseName=name.partition(".")[0], Name="events")["Table"]
     assert (entry["TableType"] == "VIRTUAL_VIEW", "table_type" in entry["Parameters"]) == (bool(kind), False)
     assert bridge.verify(events.uri, **options).problems == ()
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize("pin", [{}, {"version": 0}])
+def test_a_switch_warns_if_it_moves_a_pinned_name_to_the_latest_version(events, memory, tmp_path, old, new, pin):
+    then = events.ids()
+    register(events.add("Rome"), format=old, version=0, output=tmp_path / "then")
+    result = switch(events, new, output=tmp_path / "then", **pin)
+    assert (result.warning_codes.count("pin_moved"), ids_of(memory)) == ((0, then) if pin else (1, events.ids()))
