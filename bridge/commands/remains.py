@@ -41,9 +41,10 @@ def remains_of_other_format(context: Context, other: Context) -> list[Notice]:
     if not _holds_the_past(other, context.state):
         return []
     format, names = other.format_name, ", ".join(name.name for name in _names_of(other))
+    files = f"{format} files for {names}" if names else f"{format} files"
     text = (
-        f"The output also has {format} files, with {names or 'no name'}, and they may hold deleted values. Sync them"
-        f" and run `gc` with --format {format}, or remove them with `unregister --format {format} --purge`."
+        f"The output also has {files}, and they may hold deleted values. Sync them and run `gc` with --format {format},"
+        f" or remove them with `unregister --format {format} --purge`."
     )
     return [Notice(code="other_format", text=text)]
 
