@@ -90,7 +90,7 @@ def _default(options: Options, opened: _Opener) -> str:
     if options.has_both_formats or (symlink.state.published and symlink.is_in_use()):
         return "symlink"
     iceberg = opened("iceberg")
-    if not iceberg.is_in_use():
+    if not iceberg.is_in_use() or iceberg.state.notes.is_only_served:
         return "symlink"
     never_finished = symlink.state.dirty and not symlink.state.notes.has_lost_names
     return "symlink" if symlink.is_in_use() and not never_finished else "iceberg"

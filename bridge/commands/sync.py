@@ -91,7 +91,7 @@ def _publish(context: Context, depth: Depth, dry_run: bool, progress: Progress) 
             return result, plan.published
 
     def intent(notes: Notes) -> Notes:
-        return notes.before_a_run(context.options.name_key)
+        return _with_purpose(notes.before_a_run(context.options.name_key), state, context.options)
 
     for attempt in range(_ATTEMPTS):
         try:
@@ -156,7 +156,12 @@ def _plan(context: Context, state: State, depth: Depth, to_report: bool) -> Plan
             from bridge.commands.handover import plan_handover
 
             plan = plan_handover(context, plan)
-    return replace(plan, notes=settled(state, options, registration).after_a_sync())
+    return replace(plan, notes=_with_purpose(settled(state, options, registration).after_a_sync(), state, options))
+
+
+def _with_purpose(notes: Notes, state: State, options: Options) -> Notes:
+    is_only_served = options.is_served and "format" not in options.given and not options.catalog
+    return replace(notes, is_only_served=is_only_served and (state.published is None or notes.is_only_served))
 
 
 def _publication_of(context: Context, state: State, depth: Depth) -> tuple[Publication, Registration | None]:

@@ -57,6 +57,8 @@ class Notes(Struct, frozen=True, kw_only=True):
     retirement: Retirement | None = None
     has_outlived_other_format: bool = False
     """A purge that gave no format took the other one. If it is run again, it must not take this one."""
+    is_only_served: bool = False
+    """Only `serve` has wanted this format, with none given. Other runs choose their format as if it were not there."""
 
     def errors_of(self, names: Sequence[NameKey]) -> list[StoredError]:
         """Return the errors about the whole output, or about one of these names."""

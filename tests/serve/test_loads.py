@@ -230,7 +230,7 @@ def test_two_servers_and_a_hook_share_an_output(lake, orders):
         for version in range(1, 16):
             orders.add("Rome")
             loads = [clients.submit(server.load, "sales.orders") for server in (one, other, one, other)]
-            location = bridge.regenerate(orders.uri).metadata_location
+            location = bridge.regenerate(orders.uri, format="iceberg").metadata_location
             answers = [load.result() for load in loads]
             assert {(answer.version, answer.json()["metadata-location"]) for answer in answers} == {(version, location)}
         assert other.ids("sales.orders") == orders.ids()

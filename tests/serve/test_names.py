@@ -112,6 +112,17 @@ def test_an_iceberg_entry_is_synced_with_its_catalog_and_a_symlink_entry_is_left
     assert bridge.regenerate(tables["symlink"].uri, name=f"{name}_symlink").format == "symlink"
 
 
+def test_a_server_that_comes_first_does_not_choose_the_format_of_other_runs(lake, orders):
+    other = Table(lake / "other").add("Oslo")
+    with serving(lake) as server:
+        server.wait_for_warm_up(2)
+        assert bridge.regenerate(orders.uri).format == "symlink"
+        bridge.regenerate(other.uri, format="iceberg")
+        assert server.load("default.other").status == 200
+        assert bridge.regenerate(other.uri).format == "iceberg"
+    assert orders.listed() == orders.expected()
+
+
 @pytest.mark.parametrize("way", ["no config", "output elsewhere", "config", "lost state", "skipped later"])
 def test_a_name_keeps_its_skipped_columns(way, lake, orders, config, tmp_path, aws):
     options = {"name": "sales.orders", "catalog": "glue"}
