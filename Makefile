@@ -11,7 +11,7 @@ export UV_SYSTEM_CERTS := true
 help: ## List these targets
 	@awk -F':.*## ' '/## / && !/awk/ { printf "%-12s %s\n", $$1, $$2 }' Makefile
 
-demo: .venv/demo ## Show the problem and the cure, with no server
+demo: .venv/demo ## Show the problem and the cure, in a few seconds
 	@$(BIN)/python -m examples.demo
 
 demo-trino: .venv/quick ## Take a table through its life, on real Trino

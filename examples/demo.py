@@ -1,4 +1,4 @@
-"""Why Delta Bridge exists, with no server. DuckDB and PyIceberg stand for the engines."""
+"""Why Delta Bridge exists, in a few seconds. DuckDB and PyIceberg stand for the engines."""
 
 import datetime as dt
 import tempfile
@@ -8,10 +8,10 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
-from pyiceberg.table import StaticTable
 
 import bridge
 from harness.actions import delete_rows
+from harness.serving import serving
 from harness.tables import Table
 
 
@@ -46,8 +46,11 @@ with tempfile.TemporaryDirectory() as scratch:
     listed = [line.removeprefix("file://") for file in manifests for line in file.read_text().splitlines()]
     compare(events, "our manifests", actions_in(listed))
 
-    table = Table(events)
-    delete_rows(table, table.adds()[-1], range(50))  # As Databricks does. `deltalake` cannot write a deletion vector.
-    result = bridge.regenerate(events, format="iceberg")
-    print(f"Deleted 50 more rows by a deletion vector. We wrote Iceberg metadata, and {result.copies} copies.")
-    compare(events, "our Iceberg table", StaticTable.from_metadata(result.metadata_location).scan().to_arrow())
+    with serving(scratch) as server:
+        server.read("default.events")
+        table = Table(events)
+        delete_rows(table, table.adds()[-1], range(50))  # As Databricks does. `deltalake` cannot write such a vector.
+        print(
+            "Started `delta-bridge serve`, deleted 50 more rows by a deletion vector, and queried with no sync between."
+        )
+        compare(events, "our Iceberg catalog", server.read("default.events"))

@@ -50,6 +50,7 @@ def test_it_works_and_a_missing_extra_names_its_install_command(installed, event
         "snowflake": ["register", "--name", "a.b", "--catalog", "snowflake://absent"],
         "trino": ["verify", "--name", "a.b", "--trino", "http://127.0.0.1:9"],
         "metrics": ["watch", "--metrics-port", "0"],
+        "serve": ["serve"],
         "dask": ["regenerate", "--rewrite", "--scheduler", "tcp://127.0.0.1:9"],
     }
     for extra, words in needs.items():

@@ -18,7 +18,7 @@ from harness.tables import Table
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # These need a server or never end. Here they are only parsed; the integration tests run their like.
-ELSEWHERE = re.compile(r"watch|thrift:|snowflake:|--trino|--athena|--redshift|--snowflake|--scheduler|--version$")
+ELSEWHERE = re.compile(r"watch|serve|thrift:|snowflake:|--trino|--athena|--redshift|--snowflake|--scheduler|--version$")
 
 
 def blocks(page):
