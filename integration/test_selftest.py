@@ -91,7 +91,9 @@ def test_verify_asks_athena_and_redshift(s3_table, bucket, name, stand_in, trino
     bridge.regenerate(s3_table.write(rows, partition_by=["city"]).uri, name=name, catalog="glue")
     assert bridge.verify(s3_table.uri, name=name, **address).problems == ()
     boto3.client("glue").delete_partition(DatabaseName=name.split(".")[0], TableName="events", PartitionValues=["Oslo"])
-    assert "The engine has 0 rows in city=Oslo" in bridge.verify(s3_table.uri, name=name, **address).problems[0]
+    in_glue, in_the_engine = bridge.verify(s3_table.uri, name=name, **address).problems
+    assert "a sync would add partitions" in in_glue
+    assert "The engine has 0 rows in city=Oslo" in in_the_engine
 
 
 @pytest.mark.parametrize("format", ["symlink", "iceberg"])
