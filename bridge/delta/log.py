@@ -71,10 +71,17 @@ class DeltaLog:
             while "=" in root.name():
                 root = root.parent()
             remedy = f"It looks like a partition. Give the table's folder: {root}"
-        elif any(file.key.endswith(".parquet") for file in store.files("")) or any("=" in f for f in store.folders("")):
-            remedy = (
-                "If it is plain Parquet, convert it first, with deltalake.convert_to_deltalake or CONVERT TO DELTA."
-            )
+        else:
+            keys = store.some_keys()
+            folders = [key.partition("/")[0] for key in keys if "/" in key]
+            if inside := next((key.partition(f"/{LOG}/")[0] for key in keys if f"/{LOG}/" in key), None):
+                remedy = (
+                    f"Tables lie below it, such as {root.child(inside)}. To find all, use [[discover]] in a config."
+                )
+            elif any(key.endswith(".parquet") for key in keys if "/" not in key) or any("=" in one for one in folders):
+                remedy = (
+                    "If it is plain Parquet, convert it first, with deltalake.convert_to_deltalake or CONVERT TO DELTA."
+                )
         return LogError(f"{store.root} is no Delta table: it has no commits in {LOG}.", remedy, code="no_table")
 
 

@@ -10,7 +10,7 @@ import fsspec
 
 from bridge.errors import BridgeError, StorageError
 from bridge.storage.location import Location
-from bridge.storage.store import ABSENT, TMP_FOLDER, Blob, Conflict, Content, FileInfo, NoSuchFile
+from bridge.storage.store import ABSENT, SAMPLE, TMP_FOLDER, Blob, Conflict, Content, FileInfo, NoSuchFile
 from bridge.threads import waiting_for
 
 # fsspec has no common names for these.
@@ -66,6 +66,10 @@ class FilesystemStore:
             self._fs.invalidate_cache()
             found = self._fs.find(path, detail=True)
         return [_file_info(name[len(self._base) + 1 :], info) for name, info in found.items() if name != path]
+
+    def some_keys(self) -> list[str]:
+        """Look no deeper than the top folder, since fsspec cannot stop a listing early."""
+        return [f"{name}/" if info["type"] == "directory" else name for name, info in self._scan("")[:SAMPLE]]
 
     @contextmanager
     def open(self, key: str) -> Iterator[IO[bytes]]:

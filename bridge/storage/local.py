@@ -7,12 +7,12 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import count
+from itertools import count, islice
 from typing import IO
 
 from bridge.errors import StorageError
 from bridge.storage.location import Location
-from bridge.storage.store import ABSENT, TMP_FOLDER, Blob, Conflict, Content, FileInfo, NoSuchFile, chunks_of
+from bridge.storage.store import ABSENT, SAMPLE, TMP_FOLDER, Blob, Conflict, Content, FileInfo, NoSuchFile, chunks_of
 from bridge.threads import CORES, waiting_for
 
 logger = logging.getLogger(__name__)
@@ -66,6 +66,11 @@ class LocalStore:
             elif info := self.stat(key):
                 found.append(info)
         return found
+
+    def some_keys(self) -> list[str]:
+        folders = islice(os.walk(self.root.path or "/"), SAMPLE)
+        paths = (os.path.join(folder, name) for folder, _, names in folders for name in names)
+        return [os.path.relpath(path, self.root.path or "/") for path in islice(paths, SAMPLE)]
 
     @contextmanager
     def open(self, key: str) -> Iterator[IO[bytes]]:

@@ -16,7 +16,7 @@ from obstore import exceptions
 
 from bridge.errors import StorageError
 from bridge.storage.location import Location
-from bridge.storage.store import ABSENT, TMP_FOLDER, Blob, Conflict, Content, FileInfo, NoSuchFile
+from bridge.storage.store import ABSENT, SAMPLE, TMP_FOLDER, Blob, Conflict, Content, FileInfo, NoSuchFile
 from bridge.threads import READ_TIMEOUT, each, waiting_for
 
 T = TypeVar("T")
@@ -107,6 +107,10 @@ class ObjectStore(ABC):
         return self._call(
             "list", folder, lambda path: [self._file_info(m) for m in self._list(path) if m["path"] != path]
         )
+
+    def some_keys(self) -> list[str]:
+        page: Sequence[Any] = self._call("list", "", lambda path: next(self._bucket.list(path, chunk_size=SAMPLE), []))
+        return [self._file_info(meta).key for meta in page]
 
     @contextmanager
     def open(self, key: str) -> Iterator[IO[bytes]]:

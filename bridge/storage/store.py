@@ -9,6 +9,7 @@ from msgspec import Struct
 from bridge.errors import StorageError
 from bridge.storage.location import Location
 
+SAMPLE = 1000
 ABSENT = ""
 """This is the tag of a file that does not exist."""
 
@@ -91,6 +92,9 @@ class Store(Protocol):
 
     def walk(self, folder: str) -> list[FileInfo]:
         """Return the files at any depth below `folder`."""
+
+    def some_keys(self) -> list[str]:
+        """Return up to `SAMPLE` keys of files at any depth, at the cost of a request or a few."""
 
     def open(self, key: str) -> AbstractContextManager[IO[bytes]]:
         """Open a seekable file that fetches only what is read."""
