@@ -5,10 +5,14 @@ import bridge
 from harness.actions import delete_rows
 
 
+def local_cluster(workers):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    return distributed.LocalCluster(n_workers=workers, threads_per_worker=1, **options)
+
+
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+    with local_cluster(workers=2) as cluster:
         yield cluster
 
 
@@ -32,3 +36,12 @@ def test_a_workers_error_keeps_its_kind(table, cluster):
     delete_rows(table.add("Oslo"), table.adds()[0], [5])
     with pytest.raises(bridge.LogError, match="rows that the file lacks"):
         bridge.regenerate(table.uri, rewrite=True, scheduler=cluster.scheduler_address)
+
+
+@pytest.mark.waits
+def test_a_cluster_with_no_workers_fails_the_run(table):
+    delete_rows(table.add("Oslo", "Oslo"), table.adds()[0], [0])
+    with local_cluster(workers=0) as empty, pytest.raises(bridge.BridgeError, match="no workers") as failure:
+        bridge.regenerate(table.uri, rewrite=True, scheduler=empty.scheduler_address)
+    assert failure.value.code == "cluster_failed"
+    assert bridge.regenerate(table.uri, rewrite=True).copies == 1

@@ -1,6 +1,9 @@
 """Make copies, on threads or on a Dask cluster."""
 
+import queue
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -20,7 +23,9 @@ from bridge.delta.paths import resolve_path
 from bridge.errors import RESTORE, BridgeError, LogError, Malformed, extra
 from bridge.storage.location import Location
 from bridge.storage.registry import open_store
-from bridge.threads import CORES, each, waiting_for
+from bridge.threads import CORES, READ_TIMEOUT, each, waiting_for
+
+_WITHOUT_WORKERS = 2 * READ_TIMEOUT
 
 
 def make_copies(tasks: Sequence[CopyTask], options: Options, tmp_folder: str, done: Callable[[], None]) -> None:
@@ -119,18 +124,32 @@ def _on_cluster(
     make: Callable[[CopyTask], None], tasks: Sequence[CopyTask], address: str, done: Callable[[], None]
 ) -> None:
     with extra("dask"):
-        from distributed import Client, KilledWorker, as_completed
+        from distributed import Client, KilledWorker
 
     try:
         with waiting_for(f"the Dask cluster at {address}"), Client(address, set_as_default=False) as client:
             # Bind with `partial`, or Dask would look for tasks of its own inside ours.
             futures = [client.submit(partial(make, task), pure=False) for task in tasks]
-            for future in as_completed(futures, loop=client.loop):
-                future.result()
+            finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+            for future in futures:
+                future.add_done_callback(finished.put)
+            for _ in futures:
+                _next_finished(finished, lambda: bool(client.nthreads())).result()
                 done()
     except (OSError, ValueError, KilledWorker) as error:
         raise BridgeError(
             f"The Dask cluster at {address} failed: {error}",
-            "Its workers need Delta Bridge, and access to the table.",
+            "It needs workers that have Delta Bridge, and access to the table.",
             code="cluster_failed",
         ) from error
+
+
+def _next_finished(finished: "queue.SimpleQueue[Any]", has_workers: Callable[[], bool]) -> Any:
+    """Wait for a task to end. A copy may take any time, but a cluster that stays without workers will never make it."""
+    last_seen = time.monotonic()
+    while time.monotonic() < last_seen + _WITHOUT_WORKERS:
+        with suppress(queue.Empty):
+            return finished.get(timeout=1)
+        if has_workers():
+            last_seen = time.monotonic()
+    raise TimeoutError(f"it has had no workers for {_WITHOUT_WORKERS:.0f} s.")
