@@ -21,7 +21,7 @@ BENCHMARKS = [
     iceberg.iceberg_deletion_vectors,
     *(regressions.manifests_beside_the_release, regressions.minio_beside_the_release),
     regressions.iceberg_beside_the_release,
-    *(watching.latency, watching.idle, watching.idle_bill, watching.status),
+    *(watching.latency, watching.idle, watching.idle_bill, watching.backlog, watching.status),
     *(serving.serve_a_large_table, serving.serve_on_minio, serving.serve_many_tables),
     serving.serve_beside_trinos_delta_connector,
 ]

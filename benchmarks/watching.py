@@ -15,6 +15,7 @@ from benchmarks.logs import Log
 from benchmarks.report import Row, at_most
 from benchmarks.timing import in_turn, once
 from harness.actions import add, metadata, protocol
+from harness.backlog import Backlog
 from harness.processes import CLI, running, wait_until
 from harness.proxy import proxy
 from harness.tables import MANIFESTS, Table
@@ -97,3 +98,22 @@ def idle_bill(folder, minio):
         note=f"{heads} HEADs and {others} other requests in {seconds} s",
         checks=[at_most(0.2, share, "{} of the price of one LIST for each look")],
     )
+
+
+def backlog(folder, minio):
+    busy, quiet = (Table(f"s3://bench/backlog/{name}").add("Oslo") for name in ("busy", "quiet"))
+    log, delays = folder / "log", []
+    with proxy(minio) as wire:
+        wire.intercept = queue = Backlog()
+        command = [CLI, "watch", busy.uri, quiet.uri, "--queue", f"{wire.url}/123456789012/commits"]
+        variables = os.environ | {"AWS_ENDPOINT_URL": wire.url}
+        with running(command, log, lambda: log.read_text().count("published") == 2, env=variables):
+            queue.send(busy, times=100_000)
+            for number, table in enumerate([busy, quiet] * 5):
+                queue.send(table.add("Lima"), version=1 + number // 2)
+                started = time.monotonic()
+                wait_until(lambda number=number: log.read_text().count("published") == 3 + number)
+                delays.append(time.monotonic() - started)
+            assert len(queue.waiting) > 50_000
+    checks = [at_most(10, max(delays), "{} s at most")]
+    yield Row("Watcher: from commit to manifest, behind 100,000 events in SQS", checks=checks)

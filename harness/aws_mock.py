@@ -16,7 +16,7 @@ from moto.glue.responses import GlueResponse
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug import Response
 
-from harness.policies import our_actions
+from harness.policies import action_of, our_actions
 from harness.wsgi import serve
 
 GLUE = botocore.session.get_session().get_service_model("glue")
@@ -71,7 +71,7 @@ class Strict:
         target, _, operation = request.get("HTTP_X_AMZ_TARGET", "").partition(".")
         service = {"AWSGlue": "glue", "AmazonSQS": "sqs"}.get(target)
         if service and "delta-bridge" in request.get("HTTP_USER_AGENT", ""):
-            if f"{service}:{operation}" not in self.allowed:
+            if action_of(service, operation) not in self.allowed:
                 return error("AccessDeniedException", f"No policy in the docs allows {operation}.")
         elif service:
             self.calls.add(f"{service}:{operation}")

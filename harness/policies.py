@@ -15,6 +15,11 @@ def actions_in(text):
     return set(re.findall(r"\b(?:glue|sqs|s3|athena|redshift-data):[A-Z]\w+", text))
 
 
+def action_of(service, operation):
+    """SQS checks a batch against the action for one message."""
+    return f"{service}:{operation.removesuffix('Batch') if service == 'sqs' else operation}"
+
+
 def our_actions():
     """All that the docs ask users to grant to Delta Bridge."""
     places = [("catalogs.md", "The least policy on AWS"), ("running.md", "S3 events"), ("selftest.md", "Permissions")]

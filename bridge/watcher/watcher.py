@@ -132,8 +132,10 @@ class Watcher:
         threading.Thread(target=self._poll, args=[table]).start()
 
     def _collect(self, timeout: float | None) -> None:
-        finished = self._finished.get(timeout=timeout)
-        if finished:
+        """Wait for a poll to end or for a request, and take all that has come by then."""
+        news = [self._finished.get(timeout=timeout)]
+        news += [self._finished.get() for _ in range(self._finished.qsize())]
+        for finished in filter(None, news):
             del self._busy[finished]
 
     def _poll(self, table: FollowedTable) -> None:

@@ -10,6 +10,7 @@ import pytest
 
 import bridge
 from bridge.aws_lambda import handler
+from harness.backlog import Backlog
 from harness.processes import CLI, running, wait_until
 from harness.tables import Table
 
@@ -134,7 +135,7 @@ def test_a_message_stays_hidden_for_as_long_as_its_sync_takes(s3_table, bucket, 
     queue = sqs.create_queue(QueueName=bucket[5:], Attributes={"VisibilityTimeout": "3"})["QueueUrl"]
 
     def slow_sync(request, forward):
-        if request.operation == "ChangeMessageVisibility":
+        if request.operation == "ChangeMessageVisibilityBatch":
             extensions.release()
         if request.method == "PUT" and "Lima" in request.path:
             assert all(extensions.acquire(timeout=20) for _ in range(4))
@@ -144,6 +145,22 @@ def test_a_message_stays_hidden_for_as_long_as_its_sync_takes(s3_table, bucket, 
     command = [CLI, "watch", s3_table.add("Oslo").uri, "--queue", queue]
     with running(command, log, lambda: "published version 0" in log.read_text(), env=variables):
         sqs.send_message(QueueUrl=queue, MessageBody=json.dumps(direct(s3_table.add("Lima"))))
-        wait_until(lambda: "DeleteMessage" in [request.operation for request in wire.requests])
-    receipts = [request.json()["ReceiptHandle"] for request in wire.requests if b"ReceiptHandle" in request.body]
+        wait_until(lambda: "DeleteMessageBatch" in [request.operation for request in wire.requests])
+    batches = [request.json()["Entries"] for request in wire.requests if b"ReceiptHandle" in request.body]
+    receipts = [entry["ReceiptHandle"] for batch in batches for entry in batch]
     assert (len(receipts) > 4, len(set(receipts)), s3_table.listed()) == (True, 1, s3_table.expected())
+
+
+def test_a_commit_does_not_wait_behind_a_backlog_and_messages_go_in_batches(bucket, wire, tmp_path):
+    busy, quiet = (Table(f"{bucket}/{name}").add("Oslo") for name in ("busy", "quiet"))
+    wire.intercept, log = Backlog(), tmp_path / "log"
+    command = [CLI, "watch", busy.uri, quiet.uri, "--queue", f"{wire.url}/123456789012/commits"]
+    variables, backlog = os.environ | {"AWS_ENDPOINT_URL": wire.url}, wire.intercept
+    with running(command, log, lambda: log.read_text().count("published version 0") == 2, env=variables):
+        backlog.send(busy, times=100_000)
+        backlog.send(quiet.add("Lima"), version=1)
+        wait_until(lambda: "published version 1" in log.read_text() and backlog.deleted > 100)
+        assert len(backlog.waiting) > 50_000
+    assert quiet.listed() == quiet.expected()
+    assert backlog.deleted > 5 * backlog.calls["DeleteMessageBatch"]
+    assert "DeleteMessage" not in backlog.calls
