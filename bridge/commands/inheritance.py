@@ -5,7 +5,7 @@ Unlike `handover.py`, this moves nothing: the name may go on being a symlink tab
 
 import json
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from bridge.commands.context import Context
 from bridge.commands.names import registration_in
+from bridge.config.options import Options
 from bridge.errors import CatalogError, Refused
 from bridge.formats.registry import FORMATS, OpenFormat, open_format
 from bridge.publication.publication import SERVED_ENGINES, Publication
@@ -23,7 +24,10 @@ logger = logging.getLogger(__name__)
 
 def with_inherited_options(context: Context, publication: Publication, state: State) -> Publication:
     """Return the publication with the name's skipped columns. A new output takes its other options too."""
-    options, before = publication.options, state.published
+    before = state.published
+    if before:
+        publication = _also_skipping(publication, before.options.get("skip_column", ()))
+    options = publication.options
     if registration_in(state, options):  # The name is an Iceberg table already, so this state has its options.
         return publication
     sources = _options_elsewhere(context, is_new=before is None)
@@ -36,15 +40,27 @@ def with_inherited_options(context: Context, publication: Publication, state: St
 
     skipped = {column for source in sources for column in source.get("skip_column", ())}
     if not skipped <= set(options.skip_column):
-        if options.has_both_formats or ("skip_column" not in options.given and before and before.registrations):
+        if options.has_both_formats or (not _chooses_columns(options) and before and before.registrations):
             raise Refused(
                 f"{options.name} has skip_column = {json.dumps(sorted(skipped))}, but the Iceberg files of"
                 f" {options.output} serve another name, with {json.dumps(options.skip_column)}.",
                 "Give both names the same skip_column, or give this one another output.",
                 code="would_leave_wrong",
             )
-        inherited["skip_column"] = tuple(sorted({*skipped, *options.skip_column}))
-    return publication.with_defaults(inherited)
+    return _also_skipping(publication.with_defaults(inherited), skipped)
+
+
+def _chooses_columns(options: Options) -> bool:
+    """Tell whether `skip_column` was given as the whole list. A flag is for all tables, so it only adds to theirs."""
+    return "skip_column" in options.given and (options.configured or not options.skip_column)
+
+
+def _also_skipping(publication: Publication, columns: Iterable[str]) -> Publication:
+    options = publication.options
+    skipped = {*options.skip_column, *columns}
+    if _chooses_columns(options) or skipped == set(options.skip_column):
+        return publication
+    return replace(publication, options=replace(options, skip_column=tuple(sorted(skipped))))
 
 
 def _options_elsewhere(context: Context, *, is_new: bool) -> list[Mapping[str, Any]]:
@@ -53,8 +69,8 @@ def _options_elsewhere(context: Context, *, is_new: bool) -> list[Mapping[str, A
     anywhere = replace(options, catalog="")
     states = [other.state for other in _other_outputs(context) if _holds_table(other)]
     listing_it = [state for state in states if registration_in(state, anywhere)]
-    if "format" in options.given:  # An entry that asks for Iceberg is not the table's other publications in disguise.
-        states = listing_it
+    if options.configured and "format" in options.given:
+        states = listing_it  # An entry that asks for Iceberg is not the table's other publications in disguise.
     remembered = [state.published.options for state in listing_it or states if state.published]
     return remembered if listing_it or not is_new else [*remembered, *_kept_in_catalog(context)]
 
@@ -63,7 +79,7 @@ def _other_outputs(context: Context) -> Iterator[OpenFormat]:
     """Yield the other format of the output, and both formats of the table's own folder."""
     options = context.options
     yield context.other_format()
-    if options.output != options.table and not options.pinned:
+    if options.output != options.table:
         at_home = replace(options, output=options.table, output_storage_options=None)
         yield from (open_format(at_home, name) for name in FORMATS)
 

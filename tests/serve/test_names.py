@@ -142,6 +142,15 @@ def test_a_name_keeps_its_skipped_columns(way, lake, orders, config, tmp_path, a
         assert [[field["name"] for field in schema["fields"]] for schema in _schemas(server)] == [["id"]]
 
 
+def test_no_flag_shows_a_skipped_column_by_the_way(lake, tmp_path):
+    out = tmp_path / "out"
+    for name, options in {"symlink": {}, "iceberg": {"format": "iceberg", "output": out / "iceberg"}}.items():
+        table = Table(lake / name).write({"id": [1], "email": ["a"], "phone": ["b"]})
+        bridge.regenerate(table.uri, skip_column="email", **options)
+    with serving(lake, "--output", out, "--format", "iceberg", "--version", "0", "--skip-column", "phone") as server:
+        assert [server.read(f"default.{name}").column_names for name in ("symlink", "iceberg")] == [["id"], ["id"]]
+
+
 def _schemas(server):
     return server.load("sales.orders").json()["metadata"]["schemas"]
 
