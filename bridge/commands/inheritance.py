@@ -103,6 +103,10 @@ def _kept_in_catalog(context: Context) -> list[Mapping[str, Any]]:
         with closing(open_catalog(replace(options, catalog=options.unsynced_catalog))) as catalog:
             entry = catalog.read_back(options.name)
     except CatalogError as error:
-        logger.warning("The catalog could not say whether %s skips a column. %s", options.name, error.cause)
-        return []
+        if _chooses_columns(options):
+            logger.warning("The catalog could not say which options %s has. %s", options.name, error.cause)
+            return []
+        cause = f"The catalog could not say whether {options.name} skips a column. {error.cause}"
+        remedy = "Mend the catalog, or give the entry its skip_column. If it skips none, write skip_column = []."
+        raise CatalogError(cause, remedy, code=error.code) from None
     return [entry.kept_options] if entry and entry.table == str(options.table) else []

@@ -7,6 +7,7 @@ import pytest
 
 import bridge
 from harness import iceberg
+from harness.proxy import s3_error
 from harness.serving import path_of, serving
 from harness.tables import Table
 
@@ -149,6 +150,24 @@ def test_no_flag_shows_a_skipped_column_by_the_way(lake, tmp_path):
         bridge.regenerate(table.uri, skip_column="email", **options)
     with serving(lake, "--output", out, "--format", "iceberg", "--version", "0", "--skip-column", "phone") as server:
         assert [server.read(f"default.{name}").column_names for name in ("symlink", "iceberg")] == [["id"], ["id"]]
+
+
+def test_a_table_waits_for_the_catalog_that_alone_knows_its_skipped_columns(orders, config, aws, wire):
+    bridge.regenerate(orders.uri, name="sales.orders", catalog="glue", skip_column="city")
+    shutil.rmtree(orders.path / "_delta_bridge")
+    config.write_text(f"""
+        [[tables]]
+        location = "lake/sales/orders"
+        name = "sales.orders"
+        catalog = "glue"
+        catalog_options = {{ glue_endpoint = "{wire.url}" }}
+    """)
+    wire.intercept = lambda request, forward: s3_error(403, "AccessDenied")
+    with serving("--config", config) as server:
+        failed = server.load("sales.orders")
+        assert (failed.status, "skip_column" in failed.message) == (503, True)
+        wire.intercept = None
+        assert server.read("sales.orders").column_names == ["id"]
 
 
 def _schemas(server):
