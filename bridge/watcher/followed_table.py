@@ -63,6 +63,8 @@ class FollowedTable:
         """A sync waits for the one before it, and does not plan the same work again. Only a check runs beside it."""
         self._probed: set[int] = set()
         """The table configs with these numbers have had a sync that probes, since they last failed."""
+        self._skipped: tuple[str, ...] = ()
+        """The last sync of a served table skipped these columns. They stay hidden if its state is lost or purged."""
         self._refusals = [StandingRefusal(options) for options in self.table_configs]
         self.last: Attempt | None = None
         self.latest: int | None = None
@@ -216,6 +218,8 @@ class FollowedTable:
 
     def _sync_one(self, number: int, depth: Depth) -> tuple[Attempt, PublishedVersion | None]:
         options, refusal, probed = self.table_configs[number], self._refusals[number], self._probed
+        if options.is_served and "skip_column" not in options.given:
+            options = replace(options, skip_column=self._skipped)  # What the state remembers wins over this.
         try:
             if not depth.every_file:
                 refusal.raise_if_it_stands()
@@ -229,6 +233,7 @@ class FollowedTable:
             return self._about(number, Attempt.failure(options.table, failure)), None
         refusal.note(None)
         probed.add(number)
+        self._skipped = tuple(published.options.get("skip_column", ()))
         self.latest = published.version
         self.formats[number] = result.format
         return self._about(number, Attempt.of(result.without_changes())), published

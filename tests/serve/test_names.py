@@ -170,6 +170,16 @@ def test_a_table_waits_for_the_catalog_that_alone_knows_its_skipped_columns(orde
         assert server.read("sales.orders").column_names == ["id"]
 
 
+def test_a_purge_under_a_running_server_shows_no_skipped_column(lake, orders):
+    bridge.regenerate(orders.uri, format="iceberg", skip_column="city")
+    with serving(lake) as server:
+        assert server.read("sales.orders").column_names == ["id"]
+        bridge.unregister(orders.uri, format="iceberg", purge=True)
+        assert server.read("sales.orders").column_names == ["id"]
+        bridge.regenerate(orders.uri, format="iceberg", skip_column=[])
+        assert server.read("sales.orders").column_names == ["id", "city"]
+
+
 def _schemas(server):
     return server.load("sales.orders").json()["metadata"]["schemas"]
 
