@@ -85,9 +85,6 @@ class ServedCatalog:
         return loaded
 
     def _sync(self, table: FollowedTable, options: Options) -> Loaded:
-        last = table.last
-        if options.pinned and last and last.result and (loaded := self._read(options, last)):
-            return loaded  # A past version stays as it is, and each sync of it would be a full run.
         for repairs in (False, True):
             attempt, is_news = table.sync_now(options, repairs=repairs)
             if is_news or attempt.error:  # Trino hides why a load failed, so each failure is logged.

@@ -138,6 +138,8 @@ class FollowedTable:
         number = self.table_configs.index(options)
         with self._syncing:
             previous = self.last
+            if options.pinned and not repairs and previous and previous.result and number in self._probed:
+                return previous, False  # A past version stays as it is, and each sync of it would be a full run.
             attempt, published = self._sync_one(number, _REPAIR if repairs else self._depth(check_is_due=False))
             self.last = attempt
             if attempt.error:  # The retry takes the name's full state, so that the caller need not wait for that.

@@ -146,10 +146,14 @@ def test_a_name_keeps_its_skipped_columns(way, lake, orders, config, tmp_path, a
 def test_no_flag_shows_a_skipped_column_by_the_way(lake, tmp_path):
     out = tmp_path / "out"
     for name, options in {"symlink": {}, "iceberg": {"format": "iceberg", "output": out / "iceberg"}}.items():
-        table = Table(lake / name).write({"id": [1], "email": ["a"], "phone": ["b"]})
+        table = Table(lake / name).write({"id": [1], "email": ["a"], "phone": ["b"], "more": [2]})
         bridge.regenerate(table.uri, skip_column="email", **options)
     with serving(lake, "--output", out, "--format", "iceberg", "--version", "0", "--skip-column", "phone") as server:
-        assert [server.read(f"default.{name}").column_names for name in ("symlink", "iceberg")] == [["id"], ["id"]]
+        for name in ("default.symlink", "default.iceberg"):
+            assert server.read(name).column_names == ["id", "more"]
+        bridge.regenerate(str(lake / "symlink"), skip_column=["email", "more"])
+        server.reload()
+        assert server.read("default.symlink").column_names == ["id"]
 
 
 def test_a_table_waits_for_the_catalog_that_alone_knows_its_skipped_columns(orders, config, aws, wire):
