@@ -15,7 +15,7 @@ from bridge.commands.result import Attempt
 from bridge.config.options import Options
 from bridge.config.parsers import Name
 from bridge.delta.log import DeltaLog
-from bridge.errors import BridgeError, LogError, StorageError
+from bridge.errors import BridgeError, LogError, StorageError, UsageError
 from bridge.serve.config import ServedConfig, ServedLake
 from bridge.serve.metadata_cache import MetadataCache
 from bridge.serve.shared_runs import SharedRuns, Unavailable
@@ -73,14 +73,26 @@ class ServedCatalog:
         if entry is None:
             return name in self._unservable()
         log = partial(DeltaLog.open, entry[1].table, entry[1].storage_options)
-        return bool(await self._runs.run(("exists", name), lambda: log().exists(), f"Looking for {name}"))
+        exists = await self._runs.run(("exists", name), lambda: log().exists(), f"Looking for {name}")
+        return bool(exists or await self._moved(name, entry))
 
     async def load(self, name: Name) -> Loaded:
         """Sync a table, and return its metadata. Raise if the table is unknown or the sync fails."""
         entry = await self._find(name)
+        try:
+            return await self._load(name, entry)
+        except LogError as error:
+            if entry and error.code == "no_table" and (moved := await self._moved(name, entry)):
+                return await self._load(name, moved)
+            raise
+
+    async def _load(self, name: Name, entry: _Entry | None) -> Loaded:
         if entry is None:
+            if collision := self._unservable().get(name):
+                self._report(Attempt.failure(str(name), collision))
+                raise UsageError(collision.cause, collision.remedy, code=collision.code)
             remedy = "Check the name, and that the server's locations or config cover the table."
-            raise self._unservable().get(name) or LogError("No such table is served.", remedy, code="no_table")
+            raise LogError("No such table is served.", remedy, code="no_table")
         loaded: Loaded = await self._runs.run(name, partial(self._sync, *entry), f"The sync of {name}")
         return loaded
 
@@ -104,13 +116,15 @@ class ServedCatalog:
         return Loaded(metadata_location=url, metadata=metadata) if metadata else None
 
     async def _find(self, name: Name) -> _Entry | None:
-        def is_present() -> bool:
-            entry = self._index().get(name)
-            return entry is not None and not _is_gone(entry[0])
-
-        if not is_present():  # A table that is gone may be back, from another folder.
+        if name not in self._index():
             await self._search_again(lambda: name in self._index() or name in self._unservable())
         return self._index().get(name)
+
+    async def _moved(self, name: Name, gone: _Entry) -> _Entry | None:
+        """Search for a name whose table is gone. Return its entry if another folder has that name now."""
+        await self._search_again(lambda: True)  # The table is known to be gone, even if the search fails.
+        entry = self._index().get(name)
+        return entry if entry and entry[1].table != gone[1].table else None
 
     async def _search_again(self, is_found: Callable[[], bool]) -> None:
         """Search for a table that may be new. If the search fails, raise: a client may forget what it hears is gone."""

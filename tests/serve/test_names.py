@@ -7,6 +7,7 @@ import pytest
 
 import bridge
 from harness import iceberg
+from harness.processes import wait_until
 from harness.proxy import s3_error
 from harness.serving import path_of, serving
 from harness.tables import Table
@@ -39,13 +40,13 @@ def test_tables_are_named_by_their_folders_and_found_when_asked_for(lake, orders
             assert location == f"file://{tmp_path}/out/{folder}/_delta_bridge/iceberg"
         twins = server.load("hr.a_b")
         assert (twins.status, "hr/a-b" in twins.message) == (400, True)
+        wait_until(lambda: "shares the name hr.a_b" in server.log)
 
         Table(lake / "new/table").add("Oslo")
         assert server.ask("HEAD", "/v1/namespaces/new").status == 204
         Table(lake / "new/other").add("Oslo")
         assert server.ids("new.other") == [0]
         (lake / "new/other").rename(lake / "new/Other")
-        server.load("new.other")
         assert server.ids("new.other") == [0]
         for outside in ("/v1/namespaces/_hidden/tables/t", "/v1/namespaces/%2E%2E/tables/single", path_of("sales.x/y")):
             assert server.ask("GET", outside).status == 404
