@@ -19,12 +19,16 @@ _DEFAULT_DATABASE = "default"
 class _Warehouse(Discovery, frozen=True, kw_only=True):
     """A location on the command line names its tables by their folders. `output` and `read_as` are prefixes."""
 
+    is_alone: bool
+    """No other location was given. If this one is a table, `output` and `read_as` mean what they do in any command."""
+
     def options_for(self, path: str) -> Options:
         database = "{database}" if "/" in path else _DEFAULT_DATABASE
         given = {"name": f"{database}.{{table}}", **self.given}
-        if "output" in given and "{table}" not in given["output"].path:
+        are_prefixes = bool(path) or not self.is_alone
+        if are_prefixes and "output" in given and "{table}" not in given["output"].path:
             given["output"] = given["output"].child("{table}")
-        if path and given.get("read_as") and "{table}" not in given["read_as"]:
+        if are_prefixes and given.get("read_as") and "{table}" not in given["read_as"]:
             given["read_as"] = given["read_as"].rstrip("/") + "/{table}"
         return replace(Discovery(prefix=self.prefix, given=given).options_for(path), configured=False)
 
@@ -37,7 +41,8 @@ def config_of_locations(locations: Sequence[str], flags: Mapping[str, Any]) -> C
     given = dict(flags) | {key: parsed[key] for key in parsed.keys() & {"output"}}
     if parsed.get("catalog"):  # With no config, there is no other reason to name one.
         given["format"] = "iceberg"
-    warehouses = [_Warehouse(prefix=table_location(location), given=given) for location in locations]
+    prefixes = dict.fromkeys(map(table_location, locations))
+    warehouses = [_Warehouse(prefix=prefix, given=given, is_alone=len(prefixes) == 1) for prefix in prefixes]
     for warehouse in warehouses:
         warehouse.options_for("database/table")  # This raises now if the options are wrong.
     return Config(tables=(), discoveries=tuple(warehouses))

@@ -6,6 +6,7 @@ import boto3
 import pytest
 
 import bridge
+from bridge.serve.config import config_of_locations
 from harness import iceberg
 from harness.processes import wait_until
 from harness.proxy import s3_error
@@ -58,6 +59,15 @@ def test_read_as_is_a_prefix(lake, orders):
         assert server.load("sales.orders").json()["metadata-location"].startswith("s3://elsewhere/lake/sales/orders/_")
     with serving(orders.uri, "--read-as", "s3://elsewhere/orders") as server:
         assert server.load("default.orders").json()["metadata-location"].startswith("s3://elsewhere/orders/_")
+
+
+def test_a_table_that_is_served_alone_has_the_output_that_other_commands_give_it(orders, tmp_path):
+    flags = {"output": tmp_path / "out", "read_as": "s3://elsewhere/orders"}
+    (alone,) = config_of_locations([orders.uri], flags)
+    assert (alone.output.name(), alone.read_as) == ("out", "s3://elsewhere/orders")
+    other = Table(tmp_path / "other").add("Oslo")
+    _, beside = config_of_locations([orders.uri, other.uri], flags)
+    assert (beside.output.name(), beside.read_as) == ("other", "s3://elsewhere/orders/other")
 
 
 def test_a_config_serves_its_named_entries_and_sighup_reloads_it(lake, orders, config):
