@@ -39,14 +39,14 @@ def with_inherited_options(context: Context, publication: Publication, state: St
             inherited |= next(({key: source[key]} for source in sources if source.get(key)), {})
 
     skipped = {column for source in sources for column in source.get("skip_column", ())}
-    if not skipped <= set(options.skip_column):
-        if options.has_both_formats or (not _chooses_columns(options) and before and before.registrations):
-            raise Refused(
-                f"{options.name} has skip_column = {json.dumps(sorted(skipped))}, but the Iceberg files of"
-                f" {options.output} serve another name, with {json.dumps(options.skip_column)}.",
-                "Give both names the same skip_column, or give this one another output.",
-                code="would_leave_wrong",
-            )
+    is_shared = options.has_both_formats or (not _chooses_columns(options) and before and before.registrations)
+    if is_shared and not skipped <= set(options.skip_column):
+        raise Refused(
+            f"{options.name} has skip_column = {json.dumps(sorted(skipped))}, but the Iceberg files of"
+            f" {options.output} serve another name, with {json.dumps(options.skip_column)}.",
+            "Give both names the same skip_column, or give this one another output.",
+            code="would_leave_wrong",
+        )
     return _also_skipping(publication.with_defaults(inherited), skipped)
 
 
