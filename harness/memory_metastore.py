@@ -18,6 +18,7 @@ from bridge.errors import CatalogError
 
 
 class MemoryMetastore:
+    workers = 1
     alters_freely = True
     """By default an update can change anything, as in Glue. Set this to False for the rules of a Hive metastore."""
 
@@ -28,8 +29,11 @@ class MemoryMetastore:
         spec = self.tables.get(name)
         return spec and ExistingTable(spec=spec, is_symlink=not spec.view_text and spec.format == "symlink", raw=spec)
 
-    def list_tables(self):
-        return dict(self.tables)
+    def databases(self):
+        return sorted({name.database for name in list(self.tables)})
+
+    def list_tables(self, database):
+        return {name: spec for name, spec in list(self.tables.items()) if name.database == database}
 
     def create(self, name, spec, replacing=None):
         if name in self.tables:

@@ -148,8 +148,13 @@ class Catalog(Protocol):
     def read_back(self, name: Name) -> CatalogTable | None:
         """Return the catalog table of this name, or None if there is none or Delta Bridge did not make it."""
 
-    def list_tables(self) -> dict[Name, CatalogTable]:
-        """Return the catalog tables that Delta Bridge made in any database, except those behind a view."""
+    def list_tables(
+        self, databases: Collection[str] | None = None, failures: dict[str, CatalogError] | None = None
+    ) -> dict[Name, CatalogTable]:
+        """Return the catalog tables that Delta Bridge made in these databases or in any, except those behind a view.
+
+        Given `failures`, record there each database that cannot be listed, and go on with the others.
+        """
 
     def mark_stale(self, name: Name, ownership: Ownership, note: Notice) -> None:
         """Record in our catalog table why it is held back, for people to read. The next plan removes the note."""

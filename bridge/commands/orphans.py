@@ -1,6 +1,6 @@
 """Find orphans: the catalog tables that we made for a config's tables, and that the config no longer updates."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 
 from msgspec import Struct
@@ -12,7 +12,7 @@ from bridge.config.lake import Config, Lake
 from bridge.config.options import Options
 from bridge.config.parsers import Name
 from bridge.delta.log import DeltaLog
-from bridge.errors import BridgeError, Failure, UsageError
+from bridge.errors import BridgeError, CatalogError, Failure, UsageError
 from bridge.storage.location import Location, split_url
 from bridge.storage.registry import open_store
 from bridge.threads import each
@@ -33,21 +33,59 @@ class Inventory(Struct, frozen=True, kw_only=True):
     """These are our tables in each catalog that could be listed, by the catalog's address."""
     orphans: list[Orphan]
     failures: list[Failure]
-    """These catalogs and tables could not be listed. Nothing counts as an orphan on their account."""
+    """These catalogs, databases and tables could not be listed. Nothing counts as an orphan on their account."""
+    unlisted: Mapping[tuple[str, str], BridgeError] = {}
+    """These databases could not be listed, by their catalog's address and their name. The config may use none."""
+
+    def has_looked_for(self, orphan: Orphan) -> bool:
+        """Tell whether an orphan that was found earlier would have been found again."""
+        address, name = orphan.options.catalog_address, orphan.options.name
+        assert name
+        is_listed = address in self.catalog_tables and (address, name.database) not in self.unlisted
+        return is_listed or not (self.failures or self.unlisted)
+
+    def databases(self) -> set[str]:
+        """Return the databases that hold any of our tables."""
+        return {name.database for listed in self.catalog_tables.values() for name in listed}
 
 
-def take_inventory(config: Config, lake: Lake, warn: Callable[[str], object] = lambda text: None) -> Inventory:
-    """List every catalog that the config names, find the orphans, and `warn` of each place that could not be listed."""
+def take_inventory(
+    config: Config,
+    lake: Lake,
+    warn: Callable[[str], object] = lambda text: None,
+    *,
+    earlier: Inventory | None = None,
+    databases: Collection[str] = (),
+) -> Inventory:
+    """List every catalog that the config names, find the orphans, and `warn` of each place that could not be listed.
+
+    Given an `earlier` inventory, list only these `databases`, and take the others from it.
+    """
     examples = [*config.tables, *(discovery.options_for("database/table") for discovery in config.discoveries)]
     catalogs = {options.catalog_address: options for options in examples if options.catalog and not config.is_selection}
-    catalog_tables = {}
+    catalog_tables: dict[str, dict[Name, CatalogTable]] = {}
+    unlisted = {key: error for key, error in earlier.unlisted.items() if key[1] not in databases} if earlier else {}
     failures: list[Failure] = []
     for address, example in catalogs.items():
+        known = earlier.catalog_tables.get(address) if earlier else None
+        denied: dict[str, CatalogError] = {}
         try:
             with closing(open_catalog(example)) as catalog:
-                catalog_tables[address] = catalog.list_tables()
+                listed = catalog.list_tables(None if known is None else databases, denied)
         except BridgeError as error:
             failures.append((address, error))
+            continue
+        catalog_tables[address] = (
+            {name: known[name] for name in known if name.database not in databases} if known else {}
+        )
+        catalog_tables[address] |= listed
+        unlisted |= {(address, database): error for database, error in denied.items()}
+    in_use = {(options.catalog_address, options.name.database) for options in lake.tables if options.name}
+    others: list[Failure] = []
+    for (address, database), denial in sorted(unlisted.items()):
+        (failures if (address, database) in in_use else others).append(
+            (f"the database {database} of {address}", denial)
+        )
     finder = _OrphanFinder(config, lake, catalog_tables)
 
     def examine(candidate: tuple[Options, Name, CatalogTable, Location]) -> Orphan | None:
@@ -64,9 +102,12 @@ def take_inventory(config: Config, lake: Lake, warn: Callable[[str], object] = l
         if (table := finder.table_of(recorded))
     ]
     orphans = sorted(filter(None, each(examine, candidates, _WORKERS)), key=lambda orphan: str(orphan.options.name))
-    for place, failure in failures:  # A policy that was enough for an earlier release may forbid listing a catalog.
+    for place, failure in (
+        *failures,
+        *others,
+    ):  # A policy that was enough for an earlier release may forbid listing a catalog.
         warn(f"Orphans were not looked for in {place}. {failure.cause}")
-    return Inventory(catalog_tables=catalog_tables, orphans=orphans, failures=failures)
+    return Inventory(catalog_tables=catalog_tables, orphans=orphans, failures=failures, unlisted=unlisted)
 
 
 class _OrphanFinder:

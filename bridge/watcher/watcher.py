@@ -1,6 +1,5 @@
 """Follow many tables by polling their logs."""
 
-import math
 import queue
 import threading
 import time
@@ -12,7 +11,7 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bridge.commands.orphans import Orphan, take_inventory
+from bridge.commands.orphans import Orphan
 from bridge.commands.result import Attempt
 from bridge.commands.unregister import unregister
 from bridge.config.lake import Config, Lake
@@ -20,6 +19,7 @@ from bridge.config.options import Options, Target
 from bridge.config.outputs import Output, find_collisions, gather
 from bridge.errors import BridgeError, Failure, UsageError, as_bridge_error
 from bridge.watcher.followed_table import FollowedTable
+from bridge.watcher.inventories import Inventories
 
 _QUICK_POLLS = 16
 """So many quick polls may run at once."""
@@ -177,12 +177,11 @@ class WatchedTables:
         """This is what the last search found."""
         self._new_table = follow
         self._report = report
-        self._check_every = check_every
         self._prune = prune
         self._mutex = threading.Lock()
         self._searching = threading.Lock()
         self._reported: set[tuple[str, str]] = set()
-        self._last_inventory: tuple[object, float] = None, -math.inf
+        self._inventories = Inventories(check_every)
         self._orphan_failures: list[Failure] = []
         self._follow(config.tables)
 
@@ -248,26 +247,16 @@ class WatchedTables:
         return [options for table in absent for options in self.config.options_for(table) if options.name not in names]
 
     def _update_orphans(self, lake: Lake) -> None:
-        """Update the orphans when tables come, go, fail or recover, and now and then. Listing a catalog is costly."""
         conditions = {target: table.last and bool(table.last.error) for target, table in self.tables.items()}
-        signature = (self.config, lake.tables, conditions)
-        now = time.monotonic()
-        last_signature, last_time = self._last_inventory
-        if signature == last_signature and now < last_time + self._check_every and not self.orphans:
+        inventory = self._inventories.take_if_due(self.config, lake, conditions)
+        if inventory is None:
             return
-        inventory = take_inventory(self.config, lake)
         self._orphan_failures = list(inventory.failures)
         orphans = []
         for orphan in inventory.orphans:
             if not (self._prune and self._drop(orphan)):
                 orphans.append(orphan)
-        unknown = [
-            old
-            for old in self.orphans
-            if old.options.catalog_address not in inventory.catalog_tables and inventory.failures
-        ]
-        self.orphans = [*orphans, *unknown]
-        self._last_inventory = (None if inventory.failures else signature, now)
+        self.orphans = [*orphans, *(old for old in self.orphans if not inventory.has_looked_for(old))]
 
     def _drop(self, orphan: Orphan) -> bool:
         try:
@@ -282,7 +271,7 @@ class WatchedTables:
     def _follow(self, tables: Iterable[Options]) -> None:
         with self._mutex:
             followed = {}
-            for output in gather(list(tables), self.config.unselected):
+            for output in gather(list(tables), (self.lake or self.config).unselected):
                 old = self.tables.get(output.target)
                 followed[output.target] = old if old and old.output == output else self._new_table(output)
             before = self.tables

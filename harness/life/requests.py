@@ -9,7 +9,7 @@ from harness.faults import CALLS, Killed
 
 _STORE_WRITES = ("write", "write_together", "create", "delete")
 _BATCHES = ("write_together", "delete")
-_CATALOG_READS = ("get", "list_tables", "partitions")
+_CATALOG_READS = ("get", "databases", "list_tables", "partitions")
 
 
 @dataclass(frozen=True)

@@ -114,5 +114,7 @@ class MetastoreSuite:
     def test_tables_and_views_are_listed(self, metastore, entry, spec):
         metastore.create(entry, spec)
         metastore.create(entry.suffixed("view"), VIEW)
-        listed = {name: found for name, found in metastore.list_tables().items() if name.database == entry.database}
+        assert entry.database in metastore.databases()
+        assert metastore.list_tables("absent") == {}
+        listed = metastore.list_tables(entry.database)
         assert listed == {name: metastore.get(name).spec for name in (entry, entry.suffixed("view"))}

@@ -92,7 +92,7 @@ def test_a_listing_that_failed_never_counts_as_gone(lake, run, registered, monke
 
 
 def test_a_catalog_that_may_not_be_listed_fails_only_prune(lake, run, memory, monkeypatch):
-    def deny():
+    def deny(database):
         raise bridge.CatalogError("AccessDenied")
 
     run("regenerate")
@@ -114,3 +114,21 @@ def test_a_failed_drop_does_not_stop_the_others(lake, run, registered, memory, m
     with pytest.raises(bridge.CatalogError, match="AccessDenied"):
         bridge.prune(lake.config)
     assert sorted(registered()) == ["hr.staff", "sales.eu_orders"]
+
+
+@pytest.mark.parametrize(("denied", "status"), [("theirs", 0), ("sales", 1)])
+def test_a_database_that_we_may_not_list_hides_no_other(lake, run, memory, monkeypatch, denied, status):
+    run("register")
+    shutil.rmtree(lake.tables["hr/staff"].path)
+    databases, list_tables = memory.databases(), memory.list_tables
+
+    def unless_denied(database):
+        if database == denied:
+            raise bridge.CatalogError("Access denied.")
+        return list_tables(database)
+
+    monkeypatch.setattr(memory, "databases", lambda: ["theirs", *databases])
+    monkeypatch.setattr(memory, "list_tables", unless_denied)
+    assert [row["name"] for row in run("status", "--json").json() if row["state"] == "orphan"] == ["hr.staff"]
+    pruned = run("prune")
+    assert (pruned.status, "hr.staff: unregistered" in pruned.out) == (status, True)

@@ -1,5 +1,6 @@
 """This module implements `Catalog` on Glue or a Hive metastore."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
@@ -43,6 +44,7 @@ from bridge.engines.profiles import ENGINES
 from bridge.engines.relation import PHYSICAL
 from bridge.errors import CatalogError, Notice, Refused
 from bridge.publication.plan import Phase, Step, catalog_step
+from bridge.threads import each
 
 _LONGEST_CAUSE = 1000  # A Hive metastore takes 4,000 characters.
 
@@ -59,9 +61,21 @@ class MetastoreCatalog:
         existing = self._metastore.get(name)
         return _recorded(name, existing.spec) if existing else None
 
-    def list_tables(self) -> dict[Name, CatalogTable]:
-        specs = self._metastore.list_tables()
-        tables = {name: table for name, spec in specs.items() if (table := _recorded(name, spec))}
+    def list_tables(
+        self, databases: Collection[str] | None = None, failures: dict[str, CatalogError] | None = None
+    ) -> dict[Name, CatalogTable]:
+        def ours_in(database: str) -> dict[Name, CatalogTable]:
+            try:
+                specs = self._metastore.list_tables(database)
+            except CatalogError as error:
+                if failures is None:
+                    raise
+                failures[database] = error
+                return {}
+            return {name: table for name, spec in specs.items() if (table := _recorded(name, spec))}
+
+        listed = each(ours_in, self._metastore.databases() if databases is None else databases, self._metastore.workers)
+        tables = {name: table for of_database in listed for name, table in of_database.items()}
         for name, table in list(tables.items()):
             if table.unseen_table in tables:
                 tables[name] = structs.replace(table, unseen_table=None)

@@ -38,6 +38,7 @@ class Glue:
     """boto3 retries throttled calls. This class retries the single items that fail inside a 200 reply."""
 
     alters_freely = True
+    workers = _WORKERS
 
     def __init__(self, catalog_id: str, settings: Mapping[str, str]) -> None:
         self._scope = {"CatalogId": catalog_id} if catalog_id else {}
@@ -52,18 +53,14 @@ class Glue:
         is_symlink = table.get("StorageDescriptor", {}).get("InputFormat") == INPUT_FORMAT
         return ExistingTable(spec=_spec(table), is_symlink=is_symlink, raw=table)
 
-    def list_tables(self) -> dict[Name, TableSpec]:
-        def tables_of(database: str) -> list[Any]:
-            return self._pages("get_tables", "TableList", DatabaseName=database)
+    def databases(self) -> list[str]:
+        """Leave out each linked or federated database, which holds no tables of its own."""
+        found = self._pages("get_databases", "DatabaseList")
+        return [one["Name"] for one in found if not one.keys() & {"TargetDatabase", "FederatedDatabase"}]
 
-        # A linked or federated database holds no tables of its own.
-        databases = self._pages("get_databases", "DatabaseList")
-        names = [one["Name"] for one in databases if not one.keys() & {"TargetDatabase", "FederatedDatabase"}]
-        return {
-            Name(database=database, table=table["Name"]): _spec(table)
-            for database, tables in zip(names, each(tables_of, names, _WORKERS), strict=True)
-            for table in tables
-        }
+    def list_tables(self, database: str) -> dict[Name, TableSpec]:
+        tables = self._pages("get_tables", "TableList", DatabaseName=database)
+        return {Name(database=database, table=table["Name"]): _spec(table) for table in tables}
 
     def create(self, name: Name, spec: TableSpec, replacing: ExistingTable | None = None) -> None:
         # Look first, so that a policy without glue:CreateDatabase is enough when the database exists.

@@ -48,6 +48,7 @@ _USER = "delta-bridge"
 
 class HiveMetastore:
     alters_freely = False
+    workers = 1
 
     def __init__(self, url: str) -> None:
         self._url = url
@@ -67,11 +68,14 @@ class HiveMetastore:
             return ExistingTable(spec=_spec(table), is_symlink=is_symlink, raw=table)
         return None
 
-    def list_tables(self) -> dict[Name, TableSpec]:
+    def databases(self) -> list[str]:
+        with self._errors():
+            return list(self._client.get_all_databases())
+
+    def list_tables(self, database: str) -> dict[Name, TableSpec]:
         with self._errors():
             return {
                 Name(database=database, table=table.tableName): _spec(table)
-                for database in self._client.get_all_databases()
                 for names in _batches(self._client.get_all_tables(database))
                 for table in self._client.get_table_objects_by_name(database, names)
                 if table.sd

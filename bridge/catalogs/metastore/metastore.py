@@ -72,11 +72,15 @@ class ExistingPartition(PartitionSpec):
 class Metastore(Protocol):
     alters_freely: bool
     """An update may change a table's kind and its partition columns. The table's partitions then stay as they are."""
+    workers: int
+    """So many threads may call it at once."""
 
     def get(self, name: Name) -> ExistingTable | None: ...
 
-    def list_tables(self) -> dict[Name, TableSpec]:
-        """Return the tables of every database."""
+    def databases(self) -> list[str]: ...
+
+    def list_tables(self, database: str) -> dict[Name, TableSpec]:
+        """Return a database's tables, or none if there is no such database."""
 
     def create(self, name: Name, spec: TableSpec, replacing: ExistingTable | None = None) -> None:
         """Create a table, and its database if need be. Take the owner from the dropped table that it is `replacing`."""

@@ -3,7 +3,7 @@
 import json
 import logging
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -134,11 +134,15 @@ class Snowflake:
     def read_back(self, name: Name) -> CatalogTable | None:
         return self._objects(name).recorded()
 
-    def list_tables(self) -> dict[Name, CatalogTable]:
+    def list_tables(
+        self, databases: Collection[str] | None = None, failures: dict[str, CatalogError] | None = None
+    ) -> dict[Name, CatalogTable]:
+        """List all schemas at once, which costs no more. Snowflake leaves out those that we may not see."""
         tables = self._show("OBJECTS IN DATABASE") | self._show("EXTERNAL TABLES IN DATABASE")
         stages = self._show("STAGES IN DATABASE")
         behind = {name.suffixed(suffix) for name in tables for suffix in BEHIND_THE_VIEW}
-        return {name: found for name in tables.keys() - behind if (found := Objects(name, tables, stages).recorded())}
+        names = [name for name in tables.keys() - behind if databases is None or name.database in databases]
+        return {name: found for name in names if (found := Objects(name, tables, stages).recorded())}
 
     def mark_stale(self, name: Name, ownership: Ownership, note: Notice) -> None:
         objects = self._objects(name)
