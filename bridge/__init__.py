@@ -6,7 +6,20 @@ The public interface is `__all__`, `bridge.airflow` and `bridge.aws_lambda`. Eve
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from bridge.api import ddl, gc, history, load_config, post_commit, prune, regenerate, status, unregister, verify, watch
+from bridge.api import (
+    ddl,
+    gc,
+    history,
+    load_config,
+    post_commit,
+    prune,
+    regenerate,
+    register,
+    status,
+    unregister,
+    verify,
+    watch,
+)
 from bridge.commands.result import Result, Verification
 from bridge.errors import BridgeError, CatalogError, LogError, PostCommitError, Refused, StorageError, UsageError
 
@@ -56,6 +69,7 @@ __all__ = [
     "post_commit",
     "prune",
     "regenerate",
+    "register",
     "status",
     "unregister",
     "verify",

@@ -3,15 +3,18 @@
 import inspect
 import logging
 import os
+import sys
 import threading
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Callable, Generator, Sequence
 from contextlib import ContextDecorator
 from datetime import timedelta
-from functools import wraps
+from functools import partial, wraps
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeGuard, TypeVar, Unpack, cast, overload
 
-from bridge.commands.result import Result, Verification
+from msgspec.structs import replace
+
+from bridge.commands.result import Attempt, Result, Verification, try_each
 from bridge.commands.sync import Depth, sync
 from bridge.config.keywords import Keywords
 from bridge.config.options import Options, TableArgument, parse_options, switching_format
@@ -21,39 +24,94 @@ from bridge.errors import BridgeError, PostCommitError, UsageError
 if TYPE_CHECKING:
     from bridge.commands.gc import Collection
     from bridge.commands.history import HistoryEntry
-    from bridge.commands.result import Attempt
     from bridge.commands.status.status import Status
     from bridge.commands.unregister import Removal
     from bridge.config.lake import Config
 
 logger = logging.getLogger("bridge")
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class _SyncKeywords(TypedDict, total=False):
+    full: bool
+    files: bool
+    dry_run: bool
+    switch_format: bool
+
+
+class _TableSyncKeywords(_SyncKeywords, Keywords, total=False):
+    pass
+
+
+class _VerifyKeywords(TypedDict, total=False):
+    files: bool
+    trino: str | None
+    athena: str | None
+    redshift: str | None
+    snowflake: str | None
+
+
+class _TableVerifyKeywords(_VerifyKeywords, Keywords, total=False):
+    pass
+
+
+@overload
+def regenerate(table: "Config", **keywords: Unpack[_SyncKeywords]) -> list[Result]: ...
+@overload
+def regenerate(table: TableArgument, **keywords: Unpack[_TableSyncKeywords]) -> Result: ...
 def regenerate(
-    table: TableArgument,
+    table: "TableArgument | Config",
     *,
     full: bool = False,
     files: bool = False,
     dry_run: bool = False,
     switch_format: bool = False,
     **options: Unpack[Keywords],
-) -> Result:
+) -> Result | list[Result]:
     """Bring the table's manifests or Iceberg metadata, and its catalog if one is named, up to date.
 
     `files` makes the run a full run that opens every data file's footer, and not just a sample.
     `switch_format` moves the name to `format`, and retires the other format.
     Raise `Refused` if an engine would misread the table, and another `BridgeError` if the run fails.
+    Given a config, sync all of its tables, and only then raise the first error.
     """
-    parsed = parse_options(table, options)
-    if switch_format:
-        (parsed,) = switching_format([parsed])
-    return sync_and_log(parsed, Depth.asked_for(full=full, files=files), dry_run=dry_run)
+    work = partial(sync_and_log, depth=Depth.asked_for(full=full, files=files), dry_run=dry_run)
+    return _run(work, table, options, switching_format if switch_format else list)
 
 
+@overload
+def register(table: "Config", **keywords: Unpack[_SyncKeywords]) -> list[Result]: ...
+@overload
+def register(table: TableArgument, **keywords: Unpack[_TableSyncKeywords]) -> Result: ...
+def register(
+    table: "TableArgument | Config",
+    *,
+    full: bool = False,
+    files: bool = False,
+    dry_run: bool = False,
+    switch_format: bool = False,
+    **options: Unpack[Keywords],
+) -> Result | list[Result]:
+    """Do what `regenerate` does, for a table that has a `name`. The catalog is Glue unless another is named."""
+
+    def prepare(tables: Sequence[Options]) -> list[Options]:
+        in_catalogs = [one.with_default_catalog() for one in tables]
+        return switching_format(in_catalogs) if switch_format else in_catalogs
+
+    def work(parsed: Options) -> Result:
+        return sync_and_log(parsed.checked_for_register(), Depth.asked_for(full=full, files=files), dry_run=dry_run)
+
+    return _run(work, table, options, prepare)
+
+
+@overload
+def verify(table: "Config", **keywords: Unpack[_VerifyKeywords]) -> list[Verification]: ...
+@overload
+def verify(table: TableArgument, **keywords: Unpack[_TableVerifyKeywords]) -> Verification: ...
 def verify(
-    table: TableArgument,
+    table: "TableArgument | Config",
     *,
     files: bool = False,
     trino: str | None = None,
@@ -61,7 +119,7 @@ def verify(
     redshift: str | None = None,
     snowflake: str | None = None,
     **options: Unpack[Keywords],
-) -> Verification:
+) -> Verification | list[Verification]:
     """Compare the manifests, and the catalog if one is named, with the log. Write nothing.
 
     `files` also opens every data file's footer. `trino`, `athena`, `redshift` or `snowflake` is the address of an
@@ -70,8 +128,47 @@ def verify(
     from bridge.commands.verify.verification import verify_table
 
     engines = {"trino": trino, "athena": athena, "redshift": redshift, "snowflake": snowflake}
-    verification, _ = verify_table(parse_options(table, options), files, engines)
-    return verification
+    return _run(lambda parsed: verify_table(parsed, files, engines)[0], table, options)
+
+
+def _run(
+    work: Callable[[Options], T],
+    table: "TableArgument | Config",
+    options: Keywords,
+    prepare: Callable[[Sequence[Options]], list[Options]] = list,
+) -> T | list[T]:
+    """Do the work on one table, or on each table of a config. One table's failure does not stop the others."""
+    if not _is_config(table):
+        (parsed,) = prepare([parse_options(cast(TableArgument, table), options)])
+        return work(parsed)
+    from bridge.config.outputs import gather
+
+    no_options_beside_a_config(options)
+    lake = table.search()
+    lake.log_strays()
+    errors: list[BridgeError] = []
+
+    def note(attempt: Attempt) -> None:
+        assert attempt.error
+        logger.error("%s: %s", attempt.table, attempt.fields()["reason"])
+        errors.append(attempt.error)
+
+    def work_on_one(parsed: Options) -> T:
+        result = work(parsed)
+        return cast(T, result.without_changes()) if isinstance(result, Result) and not result.dry_run else result
+
+    outputs = gather(prepare(lake.tables), lake.unselected)
+    results = try_each(work_on_one, (parsed for output in outputs for parsed in output), note)
+    lake.raise_if_unlisted()
+    if errors:
+        raise errors[0]
+    return results
+
+
+def _is_config(table: object) -> "TypeGuard[Config]":
+    """Tell a config from a table without importing its class, which a hook on one table does not need."""
+    lake = sys.modules.get("bridge.config.lake")
+    return lake is not None and isinstance(table, lake.Config)
 
 
 def ddl(table: TableArgument, **options: Unpack[Keywords]) -> str:
@@ -121,12 +218,20 @@ def history(table: TableArgument, *, limit: int | None = None, **options: Unpack
     return history_of(parse_options(table, options), limit)
 
 
-def gc(table: TableArgument, *, dry_run: bool = False, **options: Unpack[Keywords]) -> "Collection":
+@overload
+def gc(table: "Config", *, dry_run: bool = ...) -> "list[Collection]": ...
+@overload
+def gc(table: TableArgument, *, dry_run: bool = ..., **options: Unpack[Keywords]) -> "Collection": ...
+def gc(
+    table: "TableArgument | Config", *, dry_run: bool = False, **options: Unpack[Keywords]
+) -> "Collection | list[Collection]":
     """Delete our own copies and metadata that no query has needed for `retain`."""
     from bridge.commands.gc import Collection, collect_garbage
 
-    parsed = parse_options(table, options)
-    return Collection.of(parsed, collect_garbage(parsed, dry_run=dry_run), dry_run=dry_run)
+    def work(parsed: Options) -> Collection:
+        return Collection.of(parsed, collect_garbage(parsed, dry_run=dry_run), dry_run=dry_run)
+
+    return _run(work, table, options)
 
 
 def unregister(
@@ -170,10 +275,19 @@ class post_commit(ContextDecorator):
     That happens even if the code then raises, and its exception is never replaced. A failed sync must not look
     like a failed write, or the caller would write twice: it is logged to the `bridge` logger, and only with
     `raise_errors` raised, as `PostCommitError`. Wrong options raise `UsageError` at once, before any write.
+
+    With a `config`, `table` is a location or a name there, and is synced under each of its entries.
     """
 
-    def __init__(self, table: TableArgument, *, raise_errors: bool = False, **options: Unpack[Keywords]) -> None:
-        self._options = parse_options(table, options)
+    def __init__(
+        self,
+        table: TableArgument,
+        *,
+        config: "Config | str | os.PathLike[str] | None" = None,
+        raise_errors: bool = False,
+        **options: Unpack[Keywords],
+    ) -> None:
+        self._table_configs = [parse_options(table, options)] if config is None else _entries_of(table, config, options)
         self._raise_errors = raise_errors
         self.result: Result | None = None
         """This is what the last sync did, or None if it failed."""
@@ -226,18 +340,33 @@ class post_commit(ContextDecorator):
     def __exit__(
         self, kind: type[BaseException] | None, raised: BaseException | None, trace: TracebackType | None
     ) -> None:
-        table = self._options.table
-        try:
-            self.result = sync_and_log(self._options)
-            self.error = None
-        except Exception as error:
-            self.result = None
-            self.error = error
+        results, errors = [], []
+        for options in self._table_configs:
+            try:
+                results.append(sync_and_log(options))
+            except Exception as error:
+                errors.append((options.table, error))
+        self.result, self.error = (None, errors[0][1]) if errors else (results[0], None)
+        for table, failure in errors:
             if self._raise_errors and raised is None:
-                cause = f"The write to {table} stands, but its manifests were not updated: {error}"
-                raise PostCommitError(cause, "Do not repeat the write. Run regenerate.") from error
-            is_unexpected = not isinstance(error, BridgeError)
-            logger.error("Manifests of %s were not updated: %s", table, error, exc_info=is_unexpected)
+                cause = f"The write to {table} stands, but its manifests were not updated: {failure}"
+                raise PostCommitError(cause, "Do not repeat the write. Run regenerate.") from failure
+            unexpected = None if isinstance(failure, BridgeError) else failure
+            logger.error("Manifests of %s were not updated: %s", table, failure, exc_info=unexpected)
+
+
+def _entries_of(table: TableArgument, config: "Config | str | os.PathLike[str]", options: Keywords) -> list[Options]:
+    """Return a table's entries in a config. A `DeltaTable` lends its storage options to those that have none."""
+    from bridge.config.lake import Config
+    from bridge.config.toml import read_config
+
+    if isinstance(config, Config):
+        no_options_beside_a_config(options)
+    else:
+        config = read_config(config, options, may_be_empty=True)
+    own = parse_options(table, {})
+    entries = config.select([table if isinstance(table, str) else own.table])
+    return [replace(entry, storage_options=entry.storage_options or own.storage_options) for entry in entries]
 
 
 def watch(
@@ -246,7 +375,7 @@ def watch(
     stop: threading.Event | None = None,
     interval: str | float | timedelta = 5,
     check_every: str | float | timedelta = "1h",
-    discover_every: str | float | timedelta = 30,
+    discover_every: str | float | timedelta = 45,
     prune: bool = False,
     report: Callable[[dict[str, Any]], object] | None = None,
     **options: Unpack[Keywords],
@@ -264,7 +393,7 @@ def watch(
     else:
         config = Config(tables=(parse_options(table, options),), is_selection=True)
 
-    def report_attempt(attempt: "Attempt") -> None:
+    def report_attempt(attempt: Attempt) -> None:
         fields = attempt.fields()
         if report:
             report(fields)

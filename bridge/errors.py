@@ -110,12 +110,12 @@ def as_bridge_error(error: Exception) -> BridgeError:
     return BridgeError(f"Unexpected {error!r}", "Run again with -v, and report this.", code="unexpected")
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str], *, fallback: str = "") -> str:
     from difflib import get_close_matches
 
     choices = sorted(known)
     nearest = get_close_matches(word.lower(), choices, n=1)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
+    return f"Did you mean {nearest[0]!r}?" if nearest else fallback or f"Choose from: {', '.join(choices)}."
 
 
 @contextmanager

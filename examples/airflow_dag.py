@@ -1,7 +1,9 @@
 """Keep the tables of a bridge.toml published. The Airflow variable `delta_bridge_config` has its path.
 
 `delta_bridge` waits for each table to fall behind, and publishes it. `delta_bridge_daily` repairs drift with a full
-run, deletes our unused files, and fails if the catalog has an orphan.
+run, deletes our unused files, and fails if the catalog has an orphan or a table has no name.
+
+The first publishes each table at most once an hour. To follow every commit, run the watcher.
 """
 
 from datetime import datetime, timedelta
@@ -32,7 +34,9 @@ def tables():
 @task(trigger_rule="all_done")
 def check():
     troubles = [
-        f"{row.name}: {row.cause}" for row in bridge.status(load_config()) if row.state not in ("current", "behind")
+        f"{row.name or row.table}: {row.cause}"
+        for row in bridge.status(load_config())
+        if row.state not in ("current", "behind")
     ]
     if troubles:
         raise RuntimeError("\n".join(troubles))

@@ -10,7 +10,6 @@ from bridge.commands.result import Attempt, try_each
 from bridge.commands.sync import Depth, sync
 from bridge.config.options import Options, switching_format
 from bridge.config.outputs import gather
-from bridge.errors import UsageError
 
 
 class _Ending(NamedTuple):
@@ -50,9 +49,7 @@ def _regenerate(options: Options, arguments: Namespace) -> _Ending:
 
 
 def _register(options: Options, arguments: Namespace) -> _Ending:
-    if not options.name:
-        raise UsageError("The table needs a name in the catalog.", "Add --name DB.TABLE.")
-    return _regenerate(options, arguments)
+    return _regenerate(options.checked_for_register(), arguments)
 
 
 def _unregister(options: Options, arguments: Namespace) -> _Ending:

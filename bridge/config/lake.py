@@ -1,5 +1,7 @@
 """A config lists some tables, and discovers others below its prefixes. `toml.py` reads a config from bridge.toml."""
 
+import logging
+import os
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,15 +9,17 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from bridge.config.options import Options, parse_options
 from bridge.config.outputs import Output, gather
 from bridge.config.parsers import format_name
-from bridge.errors import BridgeError, UsageError
+from bridge.errors import BridgeError, UsageError, did_you_mean
 from bridge.storage.location import Location
 from bridge.storage.registry import open_store
 from bridge.threads import each
+
+logger = logging.getLogger(__name__)
 
 _MAX_DEPTH = 4
 TEMPLATED = ("name", "output", "read_as")
@@ -67,7 +71,10 @@ class Discovery(Struct, frozen=True, kw_only=True):
 
     def options_for(self, path: str) -> Options:
         table = self.prefix.child(path) if path else self.prefix
-        return parse_options(table, self.given_for(path, ()), configured=True)
+        options = parse_options(table, self.given_for(path, ()), configured=True)
+        if "name" not in self.given:
+            return options
+        return structs.replace(options, asked_name=self._fill(self.given["name"], path, is_name=False))
 
     def table_of_output(self, url: str) -> Location | None:
         """Return the table that this section would publish at an output, given the output's URL as engines see it."""
@@ -158,6 +165,18 @@ class Lake(Struct, frozen=True, kw_only=True):
         """Return the outputs that the tables make up. Raise if two tables collide."""
         return gather(self.tables, self.unselected)
 
+    def raise_if_unlisted(self) -> None:
+        """Raise if a prefix could not be listed, so that any number of tables may be missing."""
+        for _, error in self.failures:
+            if not isinstance(error, UsageError):
+                raise error
+
+    def log_strays(self) -> None:
+        """Report each table to which the config gives no name. That must not stop the work on the others."""
+        for table, error in self.failures:
+            if isinstance(error, UsageError):
+                logger.error("%s was left out. %s %s", table, error.cause, error.remedy)
+
     @property
     def empty_prefixes(self) -> list[tuple[Location, BridgeError]]:
         remedy = "Check the location in [[discover]]."
@@ -179,12 +198,13 @@ class Config:
     """The config holds just some tables that were asked for, so nothing is an orphan for being absent."""
     unselected: tuple[Options, ...] = ()
     """A selection leaves out these other table configs of its tables. They still have a say in the shared files."""
+    name_globs: tuple[str, ...] = ()
+    """If there are any, a discovered table belongs to the config only if its name matches one."""
 
     def __iter__(self) -> Iterator[Options]:
         lake = self.search()
-        if lake.failures:
-            _, error = lake.failures[0]
-            raise error
+        lake.raise_if_unlisted()
+        lake.log_strays()
         return (options for output in lake.outputs() for options in output)
 
     def search(self) -> Lake:
@@ -199,37 +219,59 @@ class Config:
                 continue
             found[discovery.prefix] = max(len(paths), found.get(discovery.prefix, 0))
             locations.update(discovery.prefix.child(path) if path else discovery.prefix for path in paths)
-        tables = list(self.tables)
+        tables, unselected = list(self.tables), list(self.unselected)
         for table in sorted(locations, key=str):
             try:
-                tables += self._discovered(table, even_if_excluded=False)
+                for options in self._discovered(table, even_if_excluded=False):
+                    (tables if self._selects(options) else unselected).append(options)
             except UsageError as error:
-                failures.append((table, error))
-        return Lake(tables=tables, unselected=self.unselected, found=found, failures=failures)
+                if not self.name_globs:  # A table with no name matches none.
+                    failures.append((table, error))
+        return Lake(tables=tables, unselected=unselected, found=found, failures=failures)
 
     def options_for(self, table: Location, *, even_if_excluded: bool = False) -> list[Options]:
         """Return the table configs that publish a location, if any. Make no request."""
-        published = [*self._listed.get(table, ()), *self._discovered(table, even_if_excluded=False)]
+        listed = [options for options in self._listed.get(table, ()) if options not in self.unselected]
+        published = [*listed, *filter(self._selects, self._discovered(table, even_if_excluded=False))]
         return published or (self._discovered(table, even_if_excluded=True) if even_if_excluded else [])
 
     def outputs_for(self, table: Location) -> list[Output]:
         """Return the outputs of the table at a location, if any. Make no request."""
         return gather(self.options_for(table), self.unselected)
 
-    def select(self, wanted: Sequence[str], *, even_if_excluded: bool = False) -> "Config":
-        """Return a config of just these tables, each given by location or name. An unknown table gets the defaults."""
-        by_name: dict[str, list[Options]] = {}
-        if any("/" not in typed and typed.count(".") == 1 for typed in wanted):
-            for options in self.search().tables:
-                by_name.setdefault(str(options.name), []).append(options)
-        chosen = []
+    def select(self, wanted: str | Sequence[str | Location], *, even_if_excluded: bool = False) -> "Config":
+        """Return a config of just these tables, each given by its location, its name, or a glob on its name.
+
+        A location that the config does not know gets the defaults. A glob also takes in tables that are found later.
+        """
+        wanted = [wanted] if isinstance(wanted, str) else wanted
+        named: list[Options] = []
+        if any(map(_may_be_name, wanted)):
+            lake = self.search()
+            named = [options for options in lake.tables if options.name]
+        chosen, globs = [], []
         for typed in wanted:
-            table = parse_options(typed, {}).table
-            table_configs = by_name.get(typed.lower()) or self.options_for(table, even_if_excluded=even_if_excluded)
-            chosen += table_configs or [self._with_defaults(table, typed)]
+            table, pattern = parse_options(typed, {}).table, str(typed).strip().lower()
+            matches = [options for options in named if _may_be_name(typed) and str(options.name) == pattern]
+            if _is_glob(typed) and not matches:
+                matches = [options for options in named if fnmatchcase(str(options.name), pattern)]
+                globs += [pattern] if matches else []
+            matches = matches or self.options_for(table, even_if_excluded=even_if_excluded)
+            if not matches and _may_be_name(typed) and not os.path.exists(table.path):
+                lake.raise_if_unlisted()
+                if named or _is_glob(typed):
+                    names = [str(options.name) for options in named]
+                    remedy = did_you_mean(pattern, names, fallback="`status` lists the names.")
+                    raise UsageError(f"The config has no table with the name {typed!r}.", remedy)
+            is_for_glob = pattern in globs
+            matches = matches or [self._with_defaults(table, str(typed))]
+            chosen += [one for one in matches if one not in chosen and (one in self.tables or not is_for_glob)]
+        if globs:
+            others = tuple(options for options in (*self.tables, *self.unselected) if options not in chosen)
+            return replace(self, tables=tuple(chosen), is_selection=True, unselected=others, name_globs=tuple(globs))
         tables = dict.fromkeys(options.table for options in chosen)
         unselected = [options for table in tables for options in self.options_for(table) if options not in chosen]
-        return Config(tables=tuple(chosen), is_selection=True, unselected=tuple(unselected))
+        return Config(tables=tuple(chosen), is_selection=True, unselected=(*self.unselected, *unselected))
 
     def with_default_catalog(self) -> "Config":
         """Return the config as `register` reads it: a name with no catalog is in Glue."""
@@ -251,9 +293,13 @@ class Config:
     @cached_property
     def _listed(self) -> Mapping[Location, Sequence[Options]]:
         listed: dict[Location, list[Options]] = {}
-        for options in self.tables:
+        for options in (*self.tables, *self.unselected):
             listed.setdefault(options.table, []).append(options)
         return listed
+
+    def _selects(self, options: Options) -> bool:
+        has_match = options.name is not None and any(fnmatchcase(str(options.name), glob) for glob in self.name_globs)
+        return has_match or not self.name_globs
 
     def _discovered(self, table: Location, *, even_if_excluded: bool) -> list[Options]:
         """Return the table configs that the sections give a table, but for those that a listed one stands in for."""
@@ -265,5 +311,13 @@ class Config:
         try:
             return parse_options(table, self.defaults, configured=True)
         except UsageError as error:
-            cause = f"The config has no table with the name or the location {typed!r}. {error.cause}"
+            cause = f"The config has no table at {typed}, and its defaults are not enough. {error.cause}"
             raise UsageError(cause, error.remedy) from None
+
+
+def _is_glob(typed: str | Location) -> bool:
+    return isinstance(typed, str) and "/" not in typed and bool(set(typed) & set("*?["))
+
+
+def _may_be_name(typed: str | Location) -> bool:
+    return _is_glob(typed) or (isinstance(typed, str) and "/" not in typed and typed.count(".") == 1)

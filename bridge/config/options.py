@@ -14,7 +14,7 @@ from bridge.config.parsers import ENGINE_NAMES, Name
 from bridge.errors import UsageError, did_you_mean
 from bridge.storage.location import Location
 
-_SYNCS = ("regenerate", "register", "verify", "status", "watch", "serve")
+_SYNCS = ("regenerate", "register", "verify", "status", "watch", "serve", "policy")
 _SYNCS_AND_DDL = (*_SYNCS, "ddl")
 _ALL = (*_SYNCS_AND_DDL, "unregister", "prune", "history", "gc")
 _NAME_A_CATALOG = (*_SYNCS, "unregister", "prune", "gc")
@@ -64,6 +64,8 @@ class Options(Struct, frozen=True, kw_only=True):
     """`serve` answers for the name, as Iceberg. With no `format` given, it may be a symlink table elsewhere."""
     unsynced_catalog: str = ""
     """A served name is in this catalog, but not as an Iceberg table. So the run leaves the catalog alone."""
+    asked_name: str = ""
+    """This is the name as it was typed, or as its folders spell it. A catalog takes only `name`."""
     configured: bool = False
     """The options come from a config, whose reader expects it to show all that is in force."""
 
@@ -276,6 +278,11 @@ class Options(Struct, frozen=True, kw_only=True):
         """Return the options as `register` reads them: a name with no catalog is in Glue."""
         return replace(self, catalog=self.catalog or "glue") if self.name else self
 
+    def checked_for_register(self) -> "Options":
+        if not self.name:
+            raise UsageError("The table needs a name in the catalog.", "Add --name DB.TABLE.")
+        return self
+
     def select(self, keys: tuple[str, ...]) -> dict[str, Any]:
         """Return the values of these options, except those that are None."""
         return {key: getattr(self, key) for key in keys if getattr(self, key) is not None}
@@ -313,6 +320,8 @@ def parse_options(table: TableArgument | Location, given: Mapping[str, Any], *, 
         if "storage_options" not in parsed and (inherited := values.storage_options_of(table, root)):
             parsed["storage_options"] = inherited
         options = Options(table=root, given=frozenset(parsed), configured=configured, **{"output": root, **parsed})
+    if "name" in parsed:
+        options = replace(options, asked_name=given["name"].strip())
     if "_delta_log" in options.output.path.split("/"):
         raise UsageError(f"{options.output} is inside a _delta_log folder.", "Name the table's own folder.")
     if options.version is not None and options.timestamp is not None:

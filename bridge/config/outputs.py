@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from bridge.config.options import RETENTION_OPTIONS, SHAPING_FILES, Options, Target
 from bridge.errors import UsageError
+from bridge.storage.location import Location
 
 
 class Output(Struct, frozen=True, kw_only=True):
@@ -39,11 +40,10 @@ def gather(selected: Sequence[Options], unselected: Sequence[Options] = ()) -> l
         if options.output in in_both:
             options = replace(options, has_both_formats=True)
         groups.setdefault(options.target, []).append(options)
-    outputs = []
-    for target, group in groups.items():
-        others = [one for one in unselected if one.target == target and one.table == group[0].table]
-        outputs.append(_output_of(group, others))
-    return outputs
+    others: dict[tuple[Target, Location], list[Options]] = {}
+    for options in unselected:
+        others.setdefault((options.target, options.table), []).append(options)
+    return [_output_of(group, others.get((target, group[0].table), ())) for target, group in groups.items()]
 
 
 def find_collisions(tables: Iterable[Options]) -> list[tuple[Options, UsageError]]:
