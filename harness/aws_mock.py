@@ -1,4 +1,4 @@
-"""moto, made as strict as Glue, and holding our calls to the policies in the docs. Run as a module, with a port."""
+"""moto, made as strict as Glue, and holding our calls to what `policy` grants. Run as a module, with a port."""
 
 import gc
 import io
@@ -72,7 +72,7 @@ class Strict:
         service = {"AWSGlue": "glue", "AmazonSQS": "sqs"}.get(target)
         if service and "delta-bridge" in request.get("HTTP_USER_AGENT", ""):
             if action_of(service, operation) not in self.allowed:
-                return error("AccessDeniedException", f"No policy in the docs allows {operation}.")
+                return error("AccessDeniedException", f"`policy` does not allow {operation}.")
         elif service:
             self.calls.add(f"{service}:{operation}")
             if port := self.listener:

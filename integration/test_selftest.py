@@ -8,7 +8,7 @@ import pytest
 
 import bridge
 from bridge.commands.selftest.cases import CASES
-from harness.policies import Policy, actions_in, section
+from harness.policies import actions_for
 from harness.query_apis import Athena, Redshift
 
 REFUSED = {("deletion vectors", "symlink"): "refused", ("column mapping", "symlink"): "refused"}
@@ -106,6 +106,5 @@ def test_the_engines_policy_allows_their_calls_to_glue(s3_table, name, aws, trin
             return set(json.load(reply))
 
     bridge.regenerate(s3_table.add("Oslo").uri, name=name, catalog="glue", format=format)
-    allowed = Policy("catalogs.md", "The least policy for an engine").actions
-    assert {"glue:GetTable"} <= calls_of(presto) <= allowed
-    assert {"glue:GetTable"} <= calls_of(trino) <= allowed | actions_in(section("engines/trino.md", "Permissions"))
+    assert {"glue:GetTable"} <= calls_of(presto) <= actions_for("engine", "presto")
+    assert {"glue:GetTable"} <= calls_of(trino) <= actions_for("engine", "trino")

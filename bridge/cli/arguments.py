@@ -55,10 +55,10 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "default": "1h",
     },
     "discover-every": {
-        "help": "time between searches for new tables (default: 30)",
+        "help": "time between searches for new tables (default: 45s)",
         "type": duration,
         "metavar": "SECONDS",
-        "default": "30",
+        "default": "45",
     },
     "queue": {"help": "read S3 events from this SQS queue", "metavar": "URL"},
     "metrics-port": {"help": "serve /metrics and /healthz on this port", "type": int, "metavar": "N"},
@@ -66,6 +66,19 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "help": "the address for --metrics-port (default: 127.0.0.1)",
         "metavar": "HOST",
         "default": "127.0.0.1",
+    },
+    "for": {
+        "help": "whose policy to print: Delta Bridge's, a query engine's, or the bucket's",
+        "choices": ["bridge", "engine", "bucket"],
+        "type": str.lower,
+        "dest": "audience",
+        "default": "bridge",
+    },
+    "kms-key": {"help": "a KMS key that encrypts the bucket; may repeat", "action": "append", "metavar": "ARN"},
+    "writer": {
+        "help": "with --for bucket, a role that may still write, such as Delta Bridge's own; may repeat",
+        "action": "append",
+        "metavar": "ARN",
     },
     "host": {
         "help": "the address to listen on (default: 127.0.0.1); any but loopback needs --token-file",
@@ -150,6 +163,11 @@ _COMMANDS = {
         job="Follow commits until stopped.",
         example=f"{_EVENTS} --interval 2",
         flags=("json", "interval", "check-every", "discover-every", "prune", "queue", "metrics-port", "metrics-host"),
+    ),
+    "policy": _Command(
+        job="Print the least AWS policy for the tables, as JSON.",
+        example="--config bridge.toml --for bridge",
+        flags=("for", "queue", "kms-key", "writer"),
     ),
     "gc": _Command(
         job="Delete our own copies and metadata that no query has needed for a while.",

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import json
 import logging
 import os
 import sys
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from bridge.cli import commands
 from bridge.cli.arguments import full_parser, parse_arguments
-from bridge.cli.output import complain, say, standard_output
+from bridge.cli.output import complain, say, standard_output, warn
 from bridge.config.options import OPTIONS, Options, parse_options
 from bridge.errors import BridgeError, UsageError
 
@@ -55,6 +56,8 @@ def _dispatch(arguments: Namespace) -> int:
             from bridge.cli.serve import serve
 
             return serve(partial(_config if arguments.config else _config_of_locations, arguments), arguments)
+        if arguments.command == "policy":
+            return _print_policy(arguments)
         if arguments.command == "selftest":
             from bridge.cli.selftest import selftest
 
@@ -64,6 +67,16 @@ def _dispatch(arguments: Namespace) -> int:
 
             return run_on_lake(_config(arguments), arguments)
         return commands.for_each_table(_named_tables(arguments), arguments)
+
+
+def _print_policy(arguments: Namespace) -> int:
+    from bridge.commands.policy import Extras, policy_for
+
+    extras = Extras(queue=arguments.queue, kms_keys=arguments.kms_key or (), writers=arguments.writer or ())
+    policy, warnings = policy_for(_config(arguments), arguments.audience, extras)
+    say(json.dumps(policy, indent=2))
+    warn(*warnings)
+    return 0
 
 
 @contextmanager

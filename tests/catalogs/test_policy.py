@@ -1,8 +1,9 @@
-"""The policy in the docs, against the requests of a table's whole life. moto holds every other test to its actions."""
+"""What `policy` prints, against the requests of a table's whole life. moto holds every other test to its actions."""
 
-import re
+import json
 
 import boto3
+import pytest
 
 import bridge
 from harness.policies import Policy
@@ -10,43 +11,125 @@ from harness.tables import Table
 
 # AWS checks the first for BatchUpdatePartition, and the second is needed only when a large upload fails.
 NOT_SEEN = {"glue:UpdatePartition", "s3:AbortMultipartUpload"}
+S3, GLUE = "arn:aws:s3:::", "arn:aws:glue:us-east-1:123456789012:"
 
 
-def permissions(request):
-    """Each action and resource that AWS would check."""
-    if request.operation:
-        body, action = request.json(), f"glue:{request.operation}"
-        table = body.get("TableName") or body.get("TableInput", {}).get("Name")
-        table = table or (body.get("Name") if "DatabaseName" in body else None)
-        return [(action, "arn:aws:glue:us-east-1:1:" + (f"table/lake/{table}" if table else "catalog"))]
-    if "list-type" in request.path:
-        return [("s3:ListBucket", "arn:aws:s3:::lake")]
-    if request.method == "POST":
-        keys = re.findall("<Key>(.*?)</Key>", request.body.decode())
-        return [("s3:DeleteObject", f"arn:aws:s3:::lake/{key}") for key in keys]
-    action = {"GET": "Get", "HEAD": "Get", "PUT": "Put", "DELETE": "Delete"}[request.method]
-    return [(f"s3:{action}Object", f"arn:aws:s3:::lake/{request.path.split('/', 2)[2]}")]
+@pytest.fixture
+def policy(cli, tmp_path):
+    def printed(*words, config=None):
+        if config:
+            (tmp_path / "policy.toml").write_text(config)
+            words = [*words, "--config", tmp_path / "policy.toml"]
+        run = cli("policy", *words)
+        assert run.status == 0, run.err
+        found = Policy(json.loads(run.out))
+        found.warnings = run.err
+        return found
+
+    return printed
 
 
-def test_it_allows_every_request_and_no_other_action(bucket, name, wire, tmp_path):
-    table = Table(f"{bucket}/events").add("Oslo", "Lima", configuration={"delta.columnMapping.mode": "name"})
-    options = {"name": name, "catalog": "glue", **wire.options}
-    bridge.regenerate(table.uri, rewrite=True, **options)
-    table.add("Oslo").delta.delete("city = 'Lima'")
-    bridge.regenerate(table.uri, **options)
-    bridge.regenerate(table.uri, atomic=True, grace=0, **options)
-    bridge.gc(table.uri, retain=0, **wire.options)
-    bridge.regenerate(table.uri, format="iceberg", **options | {"name": f"{name}_iceberg"})
-    assert bridge.verify(table.uri, files=True, format="symlink", **options).ok
-    bridge.unregister(table.uri, purge=True, format="symlink", **options)
-    (tmp_path / "bridge.toml").write_text(
-        f'[[tables]]\nlocation = "{table.uri}"\nname = "{name}"\ncatalog = "glue"\n'
-        f'storage_options = {{endpoint = "{wire.url}", glue_endpoint = "{wire.url}"}}'
+@pytest.mark.parametrize("kind", ["listed", "discovered", "discovered, with an output"])
+def test_it_allows_every_request_and_no_other_action(kind, policy, bucket, wire, tmp_path):
+    table = Table(f"{bucket}/lake/db/events").add("Oslo", "Lima", configuration={"delta.columnMapping.mode": "name"})
+    boto3.client("glue").create_database(DatabaseInput={"Name": "theirs"})
+    text = (
+        f'[defaults]\ncatalog = "glue"\nstorage_options = {{endpoint = "{wire.url}", glue_endpoint = "{wire.url}"}}\n'
     )
-    bridge.prune(tmp_path / "bridge.toml")
-    assert boto3.client("glue").get_tables(DatabaseName=name.split(".")[0])["TableList"]
+    if kind == "listed":
+        text += f'[[tables]]\nlocation = "{table.uri}"\nname = "lake_db.events"\n'
+    else:
+        text += f'[[discover]]\nlocation = "{bucket}/lake"\nname = "lake_{{database}}.{{table}}"\n'
+        text += f'output = "{bucket}/bridge/{{table}}"' * ("output" in kind)
+    wire.intercept = allowed = policy(config=text)
 
-    policy = Policy("catalogs.md", "The least policy on AWS")
-    needed = {permission for request in wire.requests for permission in permissions(request)}
-    assert [permission for permission in needed if not policy.allows(*permission)] == []
-    assert policy.actions - {action for action, _ in needed} == NOT_SEEN
+    def config(**options):
+        return bridge.load_config(tmp_path / "policy.toml", **options)
+
+    bridge.register(config(rewrite=True))
+    table.add("Oslo").delta.delete("city = 'Lima'")
+    bridge.regenerate(config())
+    bridge.regenerate(config(atomic=True, grace=0))
+    bridge.regenerate(config(format="iceberg"), switch_format=True)
+    bridge.gc(config(retain=0))
+    assert all(bridge.verify(config(), files=True))
+    assert [status.state for status in bridge.status(config())] == ["current"]
+    assert bridge.prune(config()) == []
+    (entry,) = config()
+    assert bridge.unregister(entry, purge=True).deleted
+
+    assert set(allowed.denied) == {("glue:GetTables", f"{GLUE}database/theirs")}
+    assert allowed.actions - allowed.used == NOT_SEEN
+    for key in ("_delta_log/00000000000000000009.json", "city=Oslo/part-0.parquet"):
+        assert not allowed.covers("s3:DeleteObject", f"{S3}{bucket[5:]}/lake/db/events/{key}")
+    assert not allowed.covers("s3:GetObject", f"{S3}{bucket[5:]}/lake2/secret")
+
+
+def test_paths_and_names_stay_text(policy):
+    odd = 's3://lake/a*b?/${aws:username}/"x'
+    for audience, action in {"bridge": "s3:GetObject", "engine": "s3:GetObject", "bucket": "s3:PutObject"}.items():
+        printed = policy(f"{odd}/", "--name", "d*.t?", "--for", audience)
+        assert printed.covers(action, f"{S3}{odd[5:]}/file")
+        assert not printed.covers(action, f"{S3}{odd[5:].replace('*', 'xx')}/file")
+        assert not printed.covers("glue:GetTable", f"{GLUE}table/dd/tt")
+        assert printed.covers("glue:GetTable", f"{GLUE}table/d*/t?") == (audience != "bucket")
+
+
+def test_keys_and_a_queue(policy, monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "cn-north-1")
+    key = "arn:aws-cn:kms:cn-north-1:123456789012:key/1234"
+    words = ["--kms-key", key, "--kms-key", "alias/lake", "--storage-options", "sse_kms_key_id=5678"]
+    ours = policy("s3://lake/t", *words, "--queue", "https://sqs.cn-north-1.amazonaws.com.cn/123456789012/commits/")
+    by_purpose = {statement["Sid"]: statement for statement in ours.statements}
+    assert by_purpose["UseKeys"]["Resource"] == ["arn:aws-cn:kms:*:*:key/5678", key]
+    assert by_purpose["UseKeysByAlias"]["Condition"]["ForAnyValue:StringEquals"] == {
+        "kms:ResourceAliases": ["alias/lake"]
+    }
+    assert ours.covers("sqs:DeleteMessage", "arn:aws-cn:sqs:cn-north-1:123456789012:commits")
+    assert not any(action.startswith("glue") for action in ours.actions)
+    engine = policy("s3://lake/t", *words, "--for", "Engine")
+    assert engine.actions == {"s3:ListBucket", "s3:GetBucketLocation", "s3:GetObject", "kms:Decrypt"}
+
+
+def test_an_engine_reads_the_tables_where_it_sees_them_and_the_output(policy):
+    config = """
+        [[discover]]
+        location = "/mnt/lake"
+        name = "{database}.{table}"
+        read_as = "s3a://lake/{database}/{table}"
+        output = "s3://bridge/out/{table}"
+    """
+    engine = policy("--for", "engine", config=config)
+    for file in ("lake/db/t/part-0.parquet", "bridge/out/db/t/_delta_bridge/iceberg/metadata/v1.metadata.json"):
+        assert engine.covers("s3:GetObject", S3 + file)
+    assert not engine.covers("s3:GetObject", f"{S3}bridge/other")
+    assert engine.covers("glue:GetPartitions", f"{GLUE}table/db/t")
+
+
+def test_the_bucket_denies_changes_to_all_but_the_writers(policy):
+    roles = ["arn:aws:iam::123456789012:role/etl", "arn:aws:iam::123456789012:role/delta-bridge"]
+    config = '[[discover]]\nlocation = "s3://lake/warehouse"\n[[tables]]\nlocation = "s3://lake/warehouse/db/t"'
+    bucket = policy("--for", "bucket", "--writer", roles[0], "--writer", roles[1], config=config)
+    (statement,) = bucket.statements
+    assert (statement["Effect"], statement["Principal"], statement["Resource"]) == (
+        "Deny",
+        "*",
+        [f"{S3}lake/warehouse/*"],
+    )
+    assert (statement["Condition"], bucket.warnings) == ({"ArnNotEquals": {"aws:PrincipalArn": roles}}, "")
+    assert "--writer" in policy("--for", "bucket", config=config).warnings
+    assert "several buckets" in policy("s3://one/t", "s3://two/t", "--for", "bucket").warnings
+    assert "6,144" in policy(*(f"s3://lake/table{number}" for number in range(60))).warnings
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["/local/table"], "do not lie in S3"),
+        (["s3://lake/t", "--queue", "commits"], "queue's URL"),
+        (["s3://lake/t", "--for", "bucket", "--writer", "etl"], "ARN"),
+    ],
+)
+def test_mistakes_are_named(cli, words, cause):
+    run = cli("policy", *words)
+    assert (run.status, cause in run.err) == (2, True)
