@@ -21,15 +21,17 @@ _SELFTEST_OPTIONS = (
 
 # These flags are not table options. Each has the keywords that `add_argument` takes.
 _FLAGS: dict[str, dict[str, Any]] = {
+    "help": {"help": "show this help", "action": "help"},
+    "verbose": {"help": "log each decision, wait, retry and fallback", "action": "store_true"},
     "config": {"help": "read tables and options from this bridge.toml", "metavar": "FILE"},
     "json": {"help": "print one JSON object a line", "action": "store_true"},
-    "full": {"help": "read the whole log and check every manifest", "action": "store_true"},
+    "full": {"help": "read the whole log, and check every file that we published", "action": "store_true"},
     "switch-format": {"help": "move the name to --format, and retire the old format's files", "action": "store_true"},
     "check": {"help": "exit with 1 unless every table is current", "action": "store_true"},
     "purge": {"help": "also delete our manifests, metadata, copies and state", "action": "store_true"},
-    "prune": {"help": "drop orphans from the catalog as they arise", "action": "store_true"},
+    "prune": {"help": "drop a catalog entry when its table is gone, excluded or renamed", "action": "store_true"},
     "dry-run": {"help": "say what would change, and change nothing", "action": "store_true"},
-    "files": {"help": "open every data file's footer, and not just a sample", "action": "store_true"},
+    "files": {"help": "open every data file, and not just a sample of them", "action": "store_true"},
     "trino": {"help": "ask a Trino or a Presto: http://USER@HOST:PORT/CATALOG", "metavar": "URL"},
     "athena": {"help": "ask Athena, in this workgroup", "metavar": "WORKGROUP"},
     "redshift": {
@@ -44,23 +46,23 @@ _FLAGS: dict[str, dict[str, Any]] = {
     },
     "limit": {"help": "show only the newest N commits", "type": int, "metavar": "N"},
     "interval": {
-        "help": "time between looks at each table (default: 5; with --queue, no polling)",
+        "help": "how often to look for new commits (default: 5s, and never with --queue)",
         "type": duration,
-        "metavar": "SECONDS",
+        "metavar": "TIME",
     },
     "check-every": {
-        "help": "time between full checks of each table (default: 1h)",
+        "help": "how often to check each table in full (default: 1h)",
         "type": duration,
-        "metavar": "SECONDS",
+        "metavar": "TIME",
         "default": "1h",
     },
     "discover-every": {
-        "help": "time between searches for new tables (default: 45s)",
+        "help": "how often to search for new tables (default: 45s)",
         "type": duration,
-        "metavar": "SECONDS",
+        "metavar": "TIME",
         "default": "45",
     },
-    "queue": {"help": "read S3 events from this SQS queue", "metavar": "URL"},
+    "queue": {"help": "the SQS queue that gets the bucket's S3 events", "metavar": "URL"},
     "metrics-port": {"help": "serve /metrics and /healthz on this port", "type": int, "metavar": "N"},
     "metrics-host": {
         "help": "the address for --metrics-port (default: 127.0.0.1)",
@@ -89,6 +91,27 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "tls-cert": {"help": "serve HTTPS, with the certificate in this PEM file", "metavar": "FILE"},
     "tls-key": {"help": "the PEM file with that certificate's key", "metavar": "FILE"},
 }
+_HELP_GROUPS = {
+    "most used": (
+        "config", "name", "catalog", "format", "output", "engine", "for", "switch-format", "dry-run", "check", "purge",
+        "interval", "host", "port", "limit",
+    ),
+    "how closely to look": ("full", "files"),
+    "which engine to ask": (*_ENGINE_FLAGS, "iceberg-catalog"),
+    "security": ("token-file", "tls-cert", "tls-key", "kms-key", "writer"),
+    "following a lake": ("queue", "prune", "metrics-port", "metrics-host", "check-every", "discover-every"),
+    "what is published": ("skip-column", "rewrite", "statistics", "version", "timestamp", "adopt"),
+    "how long old files stay": ("retain", "max-snapshots"),
+    "for engines that cannot read Iceberg": ("view", "atomic", "grace", "view-catalog"),
+    "for Snowflake and Redshift": (
+        "storage-integration", "external-volume", "volume-url", "catalog-integration", "iam-role", "templates",
+    ),
+    "reaching the store and the catalog": (
+        "storage-options", "output-storage-options", "catalog-options", "catalog-id", "read-as", "scheduler",
+    ),
+    "what is printed": ("json", "verbose", "help"),
+}  # fmt: skip
+"""`--help` shows a command's flags in these groups, in this order."""
 _OPTION_ACTIONS: Mapping[str, Mapping[str, Any]] = {
     "value": {},
     "repeated": {"action": "append"},
@@ -102,7 +125,10 @@ class _Command(Struct, frozen=True, kw_only=True):
     example: str
     flags: tuple[str, ...]
     """These are the command's own flags. Each table option says in `Options` which commands have it."""
-    operand: tuple[str, str] = ("TABLE...", "a table's path or URL, or its name in the config")
+    operand: tuple[str, str] = (
+        "TABLE...",
+        "a table's path or URL, or its name or a glob such as 'sales.*' in the config",
+    )
     """This says what follows the command, and gives its help."""
 
 
@@ -114,17 +140,17 @@ _COMMANDS = {
         operand=("LOCATION...", "a table's path or URL, or the one above your tables"),
     ),
     "regenerate": _Command(
-        job="Bring the manifests, and the catalog if one is named, up to date.",
+        job="Publish a table's latest version, and update its catalog entry if it has one.",
         example=_EVENTS,
         flags=("json", "full", "files", "dry-run", "switch-format"),
     ),
     "register": _Command(
-        job="The same, with --catalog defaulting to glue.",
+        job="Publish a table, and create or update its entry in Glue or another catalog.",
         example=f"{_EVENTS} --name lake.events",
         flags=("json", "full", "files", "dry-run", "switch-format"),
     ),
     "unregister": _Command(
-        job="Drop what register made in the catalog. Deletes no file without --purge.",
+        job="Drop a table's catalog entry. With --purge, delete our files too.",
         example=f"{_EVENTS} --name lake.events",
         flags=("json", "dry-run", "purge"),
     ),
@@ -139,7 +165,7 @@ _COMMANDS = {
         flags=(),
     ),
     "verify": _Command(
-        job="Compare manifests and catalog with the log. Writes nothing.",
+        job="Compare what is published with the Delta log, and write nothing.",
         example=f"{_EVENTS} --files",
         flags=("json", "files", *_ENGINE_FLAGS),
     ),
@@ -150,7 +176,7 @@ _COMMANDS = {
         operand=("LOCATION", "a scratch folder that we may write in, and the engine can read"),
     ),
     "status": _Command(
-        job="Show how each table stands, worst first; for one table, in depth.",
+        job="Show whether each table is current, and if not, why.",
         example="--config bridge.toml --check",
         flags=("json", "full", "check"),
     ),
@@ -160,7 +186,7 @@ _COMMANDS = {
         flags=("json", "limit"),
     ),
     "watch": _Command(
-        job="Follow commits until stopped.",
+        job="Publish each new commit, until stopped.",
         example=f"{_EVENTS} --interval 2",
         flags=("json", "interval", "check-every", "discover-every", "prune", "queue", "metrics-port", "metrics-host"),
     ),
@@ -218,7 +244,7 @@ def full_parser() -> _Parser:
     """Return a parser with every command, for help and completion."""
     parser = _Parser(
         prog="delta-bridge",
-        description="Keep Delta Lake tables queryable from Presto, Trino, Athena, Redshift Spectrum and Snowflake.",
+        description="Keep Delta Lake tables queryable from Trino, Presto, Athena, Redshift Spectrum and Snowflake.",
         epilog="exit status: 0 done, 1 failed or drift found, 2 wrong usage, 3 refused",
     )
     parser.add_argument("--version", action="version", version=f"delta-bridge {__version__}")
@@ -240,6 +266,7 @@ def _parser_settings(command: str) -> dict[str, Any]:
         "description": _COMMANDS[command].job,
         "epilog": f"example:\n  delta-bridge {command} {_COMMANDS[command].example}",
         "formatter_class": _Formatter,
+        "add_help": False,
         "allow_abbrev": False,  # An abbreviation would break when a later release adds a flag.
     }
 
@@ -249,18 +276,17 @@ def _add_arguments(parser: argparse.ArgumentParser, command: str) -> list[str]:
     parser.set_defaults(command=command)
     operand, its_help = _COMMANDS[command].operand
     parser.add_argument("tables", nargs="*", metavar=operand.rstrip("."), help=its_help)
-    parser.add_argument("-v", "--verbose", action="store_true", help="log each decision, wait, retry and fallback")
-    flags = ["--verbose"]
-    own_flags = _COMMANDS[command].flags
-    if command != "selftest":
-        own_flags = ("config", *own_flags)
-    for name in own_flags:
-        flags.append(f"--{name}")
-        parser.add_argument(flags[-1], **_FLAGS[name])
-    table_options = parser.add_argument_group("table options")
+    own = ["help", "verbose", *_COMMANDS[command].flags, *([] if command == "selftest" else ["config"])]
+    settings = {name: _FLAGS[name] for name in own}
     for key, option in OPTIONS.items():
         if command in option.commands or (command == "selftest" and key in _SELFTEST_OPTIONS):
-            flags.append(f"--{key.replace('_', '-')}")
-            settings: dict[str, Any] = {"metavar": option.metavar} if option.metavar else {}
-            table_options.add_argument(flags[-1], help=option.help, **settings, **_OPTION_ACTIONS[option.flag])
+            metavar = {"metavar": option.metavar} if option.metavar else {}
+            settings[key.replace("_", "-")] = {"help": option.help, **metavar, **_OPTION_ACTIONS[option.flag]}
+    flags = [f"--{name}" for name in settings]
+    for title, names in _HELP_GROUPS.items():
+        group = parser.add_argument_group(title)  # argparse shows no empty group.
+        for name in filter(settings.__contains__, names):
+            short = [f"-{name[0]}"] if name in ("help", "verbose") else []
+            group.add_argument(*short, f"--{name}", **settings.pop(name))
+    assert not settings, f"{list(settings)} are in no group"
     return flags

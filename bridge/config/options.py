@@ -73,7 +73,7 @@ class Options(Struct, frozen=True, kw_only=True):
         Location,
         Option(
             parse=values.location,
-            help="where our two folders go (default: the table's folder)",
+            help="where to write _symlink_format_manifest/ and _delta_bridge/ (default: the table's folder)",
             metavar="URL",
             commands=_ALL,
         ),
@@ -82,39 +82,52 @@ class Options(Struct, frozen=True, kw_only=True):
         str,
         Option(
             parse=values.format_name,
-            help="symlink or iceberg (default: that of the name, or else of the output, or else symlink)",
+            help="symlink or iceberg (default: the one that the table has already, or else symlink)",
             commands=_ALL,
         ),
     ] = ""
     read_as: Annotated[
         str,
         _file_option(
-            parse=values.engine_url, help="the table's URL as the engines see it", metavar="URL", commands=_ALL
+            parse=values.engine_url,
+            help="the table's URL as engines see it, if we reach it another way",
+            metavar="URL",
+            commands=_ALL,
         ),
     ] = ""
     engine: Annotated[
         tuple[str, ...],
         _file_option(
             parse=values.engines,
-            help=f"add this engine's restrictions: {', '.join(ENGINE_NAMES)}; may repeat",
+            help=f"check that this engine can read the table; may repeat. One of {', '.join(ENGINE_NAMES)}",
             flag="repeated",
         ),
     ] = ()
     skip_column: Annotated[
         tuple[str, ...],
-        _file_option(parse=values.names, help="leave out a column; may repeat", metavar="COLUMN", flag="repeated"),
+        _file_option(
+            parse=values.names, help="hide this column from engines; may repeat", metavar="COLUMN", flag="repeated"
+        ),
     ] = ()
-    rewrite: Annotated[bool, _file_switch(help="allow corrected copies of files that an engine would misread")] = False
-    view: Annotated[bool, _file_switch(help="serve mapped columns through a view, with no copies")] = False
+    rewrite: Annotated[bool, _file_switch(help="make corrected copies of the files that an engine would misread")] = (
+        False
+    )
+    view: Annotated[bool, _file_switch(help="serve a table with column mapping through a view, and make no copies")] = (
+        False
+    )
     atomic: Annotated[
         bool,
-        _file_switch(help="switch all partitions at once, through a view", shapes_files=False, remembered_by_name=True),
+        _file_switch(
+            help="let queries see each new version in all partitions at once, through a view",
+            shapes_files=False,
+            remembered_by_name=True,
+        ),
     ] = False
     retain: Annotated[
         float | None,
         Option(
             parse=values.retention,
-            help="how long unused copies and old Iceberg snapshots stay (default: 7d)",
+            help="how long to keep our unused files and old Iceberg snapshots (default: 7d)",
             metavar="TIME",
             commands=(*_SYNCS, "gc"),
             remembered_by_output=True,
@@ -124,7 +137,7 @@ class Options(Struct, frozen=True, kw_only=True):
         int | None,
         Option(
             parse=values.snapshot_limit,
-            help="how many Iceberg snapshots stay, at most (default: 1000)",
+            help="how many Iceberg snapshots to keep, at most (default: 1000)",
             metavar="N",
             commands=(*_SYNCS, "gc"),
             remembered_by_output=True,
@@ -172,7 +185,8 @@ class Options(Struct, frozen=True, kw_only=True):
         bool,
         Option(
             parse=values.switch,
-            help="take over a catalog entry or an output that is not this table's, or that an engine wrote to",
+            help="replace a catalog entry that was made by hand, belongs to another table, has the other format,"
+            " or that an engine wrote to; or take over another table's output",
             flag="on",
         ),
     ] = False
@@ -180,7 +194,7 @@ class Options(Struct, frozen=True, kw_only=True):
         float,
         Option(
             parse=values.duration,
-            help="with --atomic, how long queries may still use the old side (default: 60s)",
+            help="with --atomic, how long a query may go on reading the version before (default: 60s)",
             metavar="TIME",
             remembered_by_name=True,
         ),
@@ -189,7 +203,7 @@ class Options(Struct, frozen=True, kw_only=True):
         str,
         Option(
             parse=values.text,
-            help="the engine's name for the catalog, for views (default: hive)",
+            help="what the engine calls the catalog that holds our views (default: hive)",
             metavar="NAME",
             remembered_by_name=True,
         ),
@@ -214,18 +228,23 @@ class Options(Struct, frozen=True, kw_only=True):
     templates: Annotated[
         str,
         Option(
-            parse=values.path, help="a folder of templates that override ours", metavar="DIR", commands=_SYNCS_AND_DDL
+            parse=values.path,
+            help="a folder of SQL templates to use in the place of ours",
+            metavar="DIR",
+            commands=_SYNCS_AND_DDL,
         ),
     ] = ""
-    storage_options: Annotated[Mapping[str, Any], _settings_option(help="a setting for the store; may repeat")] = {}
+    storage_options: Annotated[
+        Mapping[str, Any], _settings_option(help="a setting for S3, Azure or GCS, such as region=eu-west-1; may repeat")
+    ] = {}
     output_storage_options: Annotated[
         Mapping[str, Any] | None,
-        _settings_option(help="for the output's store, in the place of --storage-options; may repeat"),
+        _settings_option(help="replaces --storage-options for the output; may repeat"),
     ] = None
     catalog_options: Annotated[
         Mapping[str, Any] | None,
         _settings_option(
-            help="for Glue, Athena and Redshift, in the place of --storage-options; may repeat",
+            help="replaces --storage-options for Glue, Athena and Redshift; may repeat",
             commands=_NAME_A_CATALOG,
         ),
     ] = None

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import shlex
 import signal
 import subprocess
@@ -126,3 +127,12 @@ def test_in_an_ascii_locale(table):
     assert "'São Paulo'" in sql.decode()
     run = subprocess.run([CLI, "regenerate", table.uri], env=variables, capture_output=True, text=True)
     assert run.returncode == 0 or run.stderr.endswith("Set PYTHONUTF8=1.\n")
+
+
+def test_help_shows_the_most_used_flags_first_and_the_rest_in_groups(capsys):
+    with pytest.raises(SystemExit):
+        parse_arguments(["register", "--help"])
+    first, *others = capsys.readouterr().out.partition("most used:")[2].split("\n\n")
+    flags = ["--config", "--name", "--catalog", "--format", "--output", "--engine", "--switch-format", "--dry-run"]
+    assert re.findall(r"(?m)^  (--[\w-]+)", first) == flags
+    assert any(group.startswith("for engines that cannot read Iceberg:") and "--atomic" in group for group in others)
