@@ -129,6 +129,9 @@ class FollowedTable:
     def probe_again(self) -> None:
         """Have each name's next sync look as closely as its first did."""
         self._probed = set()
+        if self.options.is_served:  # It may inherit `rewrite` by now.
+            for refusal in self._refusals:
+                refusal.note(None)
 
     def sync_now(self, options: Options, *, repairs: bool = False) -> tuple[Attempt, bool]:
         """Sync one of the table configs on the caller's thread, whatever the schedule says.

@@ -95,7 +95,11 @@ def test_with_no_engine_files_are_judged_for_trino_and_other_readers_get_a_warni
         assert (refused.status, "Trino" in refused.message, "--rewrite" in refused.message) == (400, True, True)
         assert (server.ids("default.booleans"), server.load("default.nan").status) == ([1, 2], 200)
         wait_until(lambda: "Java reader" in server.log and "DuckDB would miss" in server.log)
-    with serving(lake / "brotli", "--engine", "duckdb") as server:
+        assert {server.load("default.brotli").status for _ in range(2)} == {400}
+        bridge.regenerate(str(lake / "brotli"), rewrite=True)
+        server.reload()
+        assert server.ids("default.brotli") == [1, 2]
+    with serving(lake / "brotli", "--engine", "duckdb", "--no-rewrite") as server:
         assert server.ids("default.brotli") == [1, 2]
 
 
