@@ -8,19 +8,17 @@ from pathlib import Path
 
 import boto3
 
-from benchmarks import iceberg, regressions, serving, shapes, targets, watching
+from benchmarks import iceberg, serving, shapes, targets, watching
 from benchmarks.report import HEADER, chart
 from harness import servers
 from harness.processes import ROOT, isolate_from_aws
 
 BENCHMARKS = [
     *(targets.million_files, targets.no_partitions, targets.large_commit, targets.many_partitions),
-    *(targets.ten_million_files, targets.far_away, targets.small_table),
-    *(shapes.other_shapes, shapes.wide_checkpoint, shapes.registering, shapes.rewriting),
+    *(targets.ten_million_files, targets.far_away, targets.other_shapes, targets.small_table),
+    *(shapes.wide_checkpoint, shapes.registering, shapes.rewriting),
     *(iceberg.iceberg_at_scale, iceberg.iceberg_five_million_files, iceberg.iceberg_ageing),
     iceberg.iceberg_deletion_vectors,
-    *(regressions.manifests_beside_the_release, regressions.minio_beside_the_release),
-    regressions.iceberg_beside_the_release,
     *(watching.latency, watching.idle, watching.idle_bill, watching.backlog, watching.status),
     *(serving.serve_a_large_table, serving.serve_on_minio, serving.serve_many_tables),
     serving.serve_beside_trinos_delta_connector,
@@ -46,7 +44,7 @@ with tempfile.TemporaryDirectory() as scratch, servers.minio(Path(scratch)) as m
                 rows.append(row)
 
 if arguments.update_docs:
-    page, table = ROOT / "docs/performance.md", "\n".join([HEADER, *map(str, rows)])
+    page, table = ROOT / "docs/performance.md", "\n".join([HEADER, *(row.for_the_manual() for row in rows)])
     page.write_text(re.sub(r"(?m)^\| work \|.*\n(\|.*\n)+", lambda _: f"{table}\n", page.read_text()))
     (ROOT / "docs/performance.svg").write_text(chart(rows))
 sys.exit(not all(check.met for row in rows for check in row.checks))

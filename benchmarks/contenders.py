@@ -23,9 +23,9 @@ _scratch = tempfile.TemporaryDirectory()
 
 
 @cache
-def release(commit=RELEASES[0]):
-    """Return the command of a released commit, by default the first, as `OURS` is this code's."""
-    folder = tempfile.mkdtemp(dir=_scratch.name)
+def release():
+    """Return the last release's command, as `OURS` is this code's."""
+    commit, folder = RELEASES[-1], tempfile.mkdtemp(dir=_scratch.name)
     assert extract_release(commit, folder), f"this checkout's history lacks {commit}"
     compile_dir(folder, quiet=True)
     start = f"import sys; sys.path.insert(0, {folder!r}); import bridge.__main__"
@@ -62,16 +62,16 @@ def _digest(text):
     return hashlib.md5(text.encode()).hexdigest()
 
 
-def check_against_the_first_release(uri):
+def check_against_the_release(uri):
     """Fails unless the manifests that are there now are, to the byte, those of its full run."""
     ours = written(uri)
     afresh(release(), uri)
     assert ours, f"nothing was written for {uri}"
-    assert ours == written(uri), f"we and {RELEASES[0]} disagree on {uri}"
+    assert ours == written(uri), f"we and {RELEASES[-1]} disagree on {uri}"
 
 
-def against_the_peer(uri, rounds, *others, variables=None):
-    """Our runs, the peer's, and those of any other contenders. Fails unless we agree with it and the first release."""
+def against_the_peer(uri, rounds, variables=None):
+    """Our runs, the peer's and the last release's. Fails unless all three agree."""
     seen = []
 
     def contender(command):
@@ -80,12 +80,12 @@ def against_the_peer(uri, rounds, *others, variables=None):
             if len(seen) < 2:
                 seen.append(listed(uri))
                 if command is OURS:
-                    check_against_the_first_release(uri)
+                    check_against_the_release(uri)
             return measured
 
         return run
 
-    runs = in_turn(rounds, contender(OURS), contender(PEER), *others)
+    runs = in_turn(rounds, contender(OURS), contender(PEER), contender(release()))
     assert seen[0] == seen[1], f"we and deltalake disagree on {uri}"
     return runs
 

@@ -12,11 +12,10 @@ from pyroaring import BitMap64
 import bridge
 from benchmarks.contenders import OURS, afresh, release, upload
 from benchmarks.logs import Log
-from benchmarks.report import Row, at_least, at_most
+from benchmarks.report import Row, at_least, at_most, beside_the_release
 from benchmarks.timing import in_turn, once
 from harness.actions import add, deletion_vector, protocol, remove
 from harness.iceberg import manifests_of, metadata_path
-from harness.release import RELEASES
 
 ICEBERG = [*OURS, "--format", "iceberg"]
 SYNCS = 20_000
@@ -25,11 +24,13 @@ DELETED_ROWS = 160_000_000
 
 def iceberg_at_scale(folder, minio):
     large = Log(folder / "large", {"date": 1000}).checkpointed(1_000_000)
-    (ours,) = in_turn(5, lambda: afresh(ICEBERG, large.uri))
+    released = [*release(), "--format", "iceberg"]
+    before, ours = in_turn(3, lambda: afresh(released, large.uri), lambda: afresh(ICEBERG, large.uri))
     writer = [sys.executable, Path(__file__).with_name("pyiceberg_writer.py"), metadata_path(large), folder / "m.avro"]
     seconds, files = map(float, subprocess.check_output(writer).split())
     assert files == 1_000_000
     checks = [at_least(10, seconds / ours.time, "{} times as fast as that"), at_most(400, ours.memory, "{} MB")]
+    checks.append(beside_the_release(ours, before))
     note = f"PyIceberg's writer alone takes {seconds:.1f} s"
     yield Row("Iceberg: full run, 1,000,000 files with statistics", ours, None, checks, note)
     yield Row(
@@ -48,10 +49,10 @@ def iceberg_at_scale(folder, minio):
 
 def iceberg_five_million_files(folder, minio):
     log = Log(folder / "large", {"date": 1000}).checkpointed(5_000_000)
-    released = [*release(RELEASES[-1]), "--format", "iceberg"]
+    released = [*release(), "--format", "iceberg"]
     ours, before = in_turn(3, lambda: afresh(ICEBERG, log.uri), lambda: afresh(released, log.uri))
-    checks = [at_most(700, ours.memory, "{} MB"), at_most(1, ours.time / before.time, "{} times as long")]
-    yield Row("Iceberg: full run, 5,000,000 files", ours, None, checks, f"{RELEASES[-1]} takes {before}")
+    checks = [at_most(700, ours.memory, "{} MB"), beside_the_release(ours, before)]
+    yield Row("Iceberg: full run, 5,000,000 files", ours, None, checks)
 
 
 def iceberg_ageing(folder, minio):

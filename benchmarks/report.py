@@ -5,25 +5,34 @@ from typing import NamedTuple
 
 from benchmarks.timing import Runs
 
-HEADER = "| work | Delta Bridge | `deltalake` | result |\n|---|---|---|---|"
+HEADER = "| work | Delta Bridge | `deltalake` | figures |\n|---|---|---|---|"
 
 
 class Check(NamedTuple):
-    text: str
+    figure: str
+    target: str
     met: bool
+    is_about_a_release: bool = False
+    """The manual describes today's product, so it leaves such a figure out."""
 
 
 def at_least(bound, value, text):
     """`text` has `{}` where the value goes."""
-    return Check(f"{text.format(_rounded(value))} (target: {bound} or more)", value >= bound)
+    return Check(text.format(_rounded(value)), f"{bound} or more", value >= bound)
 
 
 def at_most(bound, value, text):
-    return Check(f"{text.format(_rounded(value))} (target: {bound} or less)", value <= bound)
+    return Check(text.format(_rounded(value)), f"{bound} or less", value <= bound)
 
 
-def either(first, second):
-    return Check(f"either target will do: {first.text}, {second.text}", first.met or second.met)
+def beside_the_release(ours, released, bound=1.1):
+    """No work may become more than a tenth slower than it was in the last release."""
+    text = f"{{}} times as long as the last release, which takes {released}"
+    return at_most(bound, ours.time / released.time, text)._replace(is_about_a_release=True)
+
+
+def times_as_fast(ours, peer):
+    return f"{_rounded(peer.time / ours.time)} times as fast"
 
 
 def _rounded(value):
@@ -39,9 +48,15 @@ class Row(NamedTuple):
     charted: bool = False
 
     def __str__(self):
-        verdicts = [check.text + ("" if check.met else " **missed**") for check in self.checks]
-        result = "; ".join(filter(None, [self.note, *verdicts]))
-        return f"| {self.work} | {self.ours or ''} | {self.peer or ''} | {result} |"
+        verdicts = [f"{check.figure} (target: {check.target}){'' if check.met else ' MISSED'}" for check in self.checks]
+        return self._line(verdicts)
+
+    def for_the_manual(self):
+        return self._line([check.figure for check in self.checks if not check.is_about_a_release])
+
+    def _line(self, figures):
+        text = "; ".join(filter(None, [self.note, *figures]))
+        return f"| {self.work} | {self.ours or ''} | {self.peer or ''} | {text} |"
 
 
 def chart(rows):

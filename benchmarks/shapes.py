@@ -6,7 +6,7 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.contenders import OURS, afresh, against_the_peer, check_against_the_first_release, upload
+from benchmarks.contenders import OURS, afresh, check_against_the_release, upload
 from benchmarks.logs import Log
 from benchmarks.report import Row, at_most
 from benchmarks.timing import in_turn, once
@@ -16,22 +16,12 @@ from harness.proxy import proxy
 from harness.tables import Table
 
 
-def other_shapes(folder, minio):
-    logs = {
-        "5,000 commits and no checkpoint": Log(folder / "commits", {"date": 100}).one_commit_each(5000),
-        "1,000,000 files, three partition columns": Log(folder / "deep", dict.fromkeys("abc", 10)).checkpointed(10**6),
-    }
-    for title, log in logs.items():
-        ours, peer = against_the_peer(log.uri, 3)
-        yield Row(f"Full run, {title}", ours, peer, note=f"{peer.time / ours.time:.3g} times as fast")
-
-
 def wide_checkpoint(folder, minio):
     log = Log(folder / "wide", {"date": 100}, stats_columns=100).checkpointed(200_000)
     uri, size = upload(log, "s3://bench/wide"), next(log.path.glob("_delta_log/*.parquet")).stat().st_size
     with proxy(minio) as wire:
         (runs,) = in_turn(3, lambda: afresh(OURS, uri, {"AWS_ENDPOINT_URL": wire.url}))
-    check_against_the_first_release(uri)
+    check_against_the_release(uri)
     requests = sum("checkpoint.parquet" in request.path for request in wire.requests) // 3
     note = f"fetches {wire.bytes_sent / 3e6:.0f} MB of the checkpoint's {size / 1e6:.0f} MB, in {requests} requests"
     yield Row("Full run, 200,000 files on MinIO, statistics for 100 columns", runs, note=note)
