@@ -19,7 +19,7 @@ BENCHMARKS = [
     *(shapes.wide_checkpoint, shapes.registering, shapes.rewriting),
     *(iceberg.iceberg_at_scale, iceberg.iceberg_five_million_files, iceberg.iceberg_ageing),
     iceberg.iceberg_deletion_vectors,
-    *(watching.latency, watching.idle, watching.idle_bill, watching.backlog, watching.status),
+    *(watching.latency, watching.idle, watching.idle_lake, watching.backlog, watching.status),
     *(serving.serve_a_large_table, serving.serve_on_minio, serving.serve_many_tables),
     serving.serve_beside_trinos_delta_connector,
 ]

@@ -7,13 +7,14 @@ import statistics
 import subprocess
 import threading
 import time
+from collections import Counter
+from unittest.mock import patch
 
 import boto3
 
-from benchmarks.contenders import upload
-from benchmarks.logs import Log
 from benchmarks.report import Row, at_most
 from benchmarks.timing import in_turn, once
+from harness import servers
 from harness.actions import add, metadata, protocol
 from harness.backlog import Backlog
 from harness.processes import CLI, running, wait_until
@@ -21,8 +22,6 @@ from harness.proxy import proxy
 from harness.tables import MANIFESTS, Table
 
 COMMITS, IDLE_TABLES = 300, 1000
-PRICE_OF_A_HEAD = 0.0004 / 0.005
-"""In LISTs, on S3 Standard."""
 
 
 def latency(folder, minio):
@@ -82,22 +81,44 @@ def idle(folder, minio):
     yield Row(f"Watcher: memory for {IDLE_TABLES:,} idle tables on MinIO, looking every 2 s", checks=checks)
 
 
-def idle_bill(folder, minio):
-    uri, seconds = upload(Log(folder / "idle", {"date": 10}).checkpointed(1000), "s3://bench/bill"), 100
-    log = folder / "log"
-    with proxy(minio) as wire:
+def idle_lake(folder, minio):
+    """25 tables in 5 of an account's 17 databases, and one orphan."""
+    with servers.moto(folder) as aws, proxy(aws) as wire, patch.dict(os.environ, AWS_ENDPOINT_URL=aws):
+        boto3.client("s3").create_bucket(Bucket="lake")
+        for number in range(12):
+            boto3.client("glue").create_database(DatabaseInput={"Name": f"theirs{number}"})
+        for number in range(26):
+            Table(f"s3://lake/warehouse/db{number % 5}/t{number}").add("Oslo")
+        config, log = folder / "bridge.toml", folder / "log"
+        config.write_text(
+            '[[discover]]\nlocation = "s3://lake/warehouse"\nname = "{database}.{table}"\ncatalog = "glue"'
+        )
+        once([CLI, "register", "--config", config, "--format", "iceberg"])
+        boto3.resource("s3").Bucket("lake").objects.filter(Prefix="warehouse/db0/t25/").delete()
         variables = os.environ | {"AWS_ENDPOINT_URL": wire.url}
-        with running([CLI, "watch", uri], log, lambda: "published" in log.read_text(), env=variables):
-            wire.requests.clear()
-            time.sleep(seconds)
-    heads = sum(request.method == "HEAD" for request in wire.requests)
-    others = len(wire.requests) - heads
-    share = (heads * PRICE_OF_A_HEAD + others) / (seconds / 5)
-    yield Row(
-        "Watcher: an idle table's S3 bill, looking every 5 s",
-        note=f"{heads} HEADs and {others} other requests in {seconds} s",
-        checks=[at_most(0.2, share, "{} of the price of one LIST for each look")],
-    )
+        with running([CLI, "watch", "--config", config], log, lambda: "orphan" in log.read_text(), env=variables):
+            time.sleep(60)
+            minutes = []
+            for _ in range(5):
+                wire.requests.clear()
+                time.sleep(60)
+                minutes.append(_kinds_of(wire.requests))
+            Table("s3://lake/warehouse/db1/new").add("Oslo")
+            started = time.monotonic()
+            wait_until(lambda: "db1.new" in log.read_text(), 120)
+            found = time.monotonic() - started
+    mean = {kind: number / len(minutes) for kind, number in sum(minutes, Counter()).items()}
+    checks = [
+        at_most(14, max(minute["LIST"] for minute in minutes), "at most {} LIST in any minute"),
+        at_most(6, max(minute["Glue"] for minute in minutes), "at most {} calls to Glue"),
+        at_most(60, found, "a new table is found in {} s"),
+    ]
+    note = ", ".join(f"{number:.3g} {kind}" for kind, number in sorted(mean.items())) + " a minute"
+    yield Row("Watcher: 25 idle tables in 5 of 17 databases, and an orphan", None, None, checks, note)
+
+
+def _kinds_of(requests):
+    return Counter("Glue" if one.operation else "LIST" if "list-type" in one.path else one.method for one in requests)
 
 
 def backlog(folder, minio):

@@ -91,8 +91,8 @@ def names_served(context: Context, state: State, *, leaving: bool = False, lists
     address = options.catalog_address
     entries: dict[Name, CatalogTable | None] = {}
     if is_lost or state.dirty or lists_catalog:
-        try:
-            entries |= catalog.list_tables()
+        try:  # A database that we may not list hides no other. But with no state, it could hide a name.
+            entries |= catalog.list_tables(failures=None if is_lost else {})
         except CatalogError as error:
             if is_lost:
                 raise _unknown_names(context, f"the catalog could not be listed: {error.cause.rstrip('.')}") from error

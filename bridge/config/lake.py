@@ -53,6 +53,9 @@ class Discovery(Struct, frozen=True, kw_only=True):
             return None
         return path
 
+    def location_of(self, path: str) -> Location:
+        return self.prefix.child(path) if path else self.prefix
+
     def excludes(self, path: str) -> bool:
         """Tell whether a path is excluded. A glob that matches a folder excludes everything below it."""
         names = path.split("/")
@@ -70,8 +73,7 @@ class Discovery(Struct, frozen=True, kw_only=True):
         return given
 
     def options_for(self, path: str) -> Options:
-        table = self.prefix.child(path) if path else self.prefix
-        options = parse_options(table, self.given_for(path, ()), configured=True)
+        options = parse_options(self.location_of(path), self.given_for(path, ()), configured=True)
         if "name" not in self.given:
             return options
         return structs.replace(options, asked_name=self._fill(self.given["name"], path, is_name=False))
@@ -88,12 +90,18 @@ class Discovery(Struct, frozen=True, kw_only=True):
         parts = [match.groupdict().get(field) for field in ("database", "table")]
         return self.prefix.child("/".join(filter(None, parts)))
 
-    def paths(self) -> list[str]:
-        """Return the paths of the tables that exist now and are not excluded. An excluded folder is not even listed."""
+    def paths(self, known: Container[Location] = ()) -> list[str]:
+        """Return the paths of the tables that exist now and are not excluded.
+
+        An excluded folder is not listed. Nor is that of a `known` table, which counts as one while its folder exists.
+        """
         store = open_store(self.prefix, self.given.get("storage_options", {}))
-        found = []
+        found: list[str] = []
         level = [""]
         for _ in range(_MAX_DEPTH + 1):
+            tables = {folder for folder in level if self.location_of(folder) in known}
+            found += tables
+            level = [folder for folder in level if folder not in tables]
             listed = dict(zip(level, each(store.folders, level, store.workers), strict=True))
             found += [folder for folder, inside in listed.items() if "_delta_log" in inside]
             level = [
@@ -179,7 +187,7 @@ class Lake(Struct, frozen=True, kw_only=True):
 
     @property
     def empty_prefixes(self) -> list[tuple[Location, BridgeError]]:
-        remedy = "Check the location in [[discover]]."
+        remedy = "Check that location."
         return [
             (prefix, BridgeError(f"No Delta table was found under {prefix}.", remedy, code="no_table"))
             for prefix, tables in self.found.items()
@@ -207,18 +215,19 @@ class Config:
         lake.log_strays()
         return (options for output in lake.outputs() for options in output)
 
-    def search(self) -> Lake:
+    def search(self, known: Container[Location] = ()) -> Lake:
+        """Find the tables. Whoever follows some already passes them as `known`, which spares a listing for each."""
         locations: set[Location] = set()
         found: dict[Location, int] = {}
         failures = []
         for discovery in self.discoveries:
             try:
-                paths = discovery.paths()
+                paths = discovery.paths(known)
             except BridgeError as error:
                 failures.append((discovery.prefix, error))
                 continue
             found[discovery.prefix] = max(len(paths), found.get(discovery.prefix, 0))
-            locations.update(discovery.prefix.child(path) if path else discovery.prefix for path in paths)
+            locations.update(map(discovery.location_of, paths))
         tables, unselected = list(self.tables), list(self.unselected)
         for table in sorted(locations, key=str):
             try:

@@ -8,7 +8,7 @@ from bridge.delta.log_segment import LOG, LogListing, LogPosition, commit_key
 from bridge.errors import LogError
 from bridge.storage.location import Location
 from bridge.storage.registry import open_store
-from bridge.storage.store import Store
+from bridge.storage.store import FileInfo, Store
 
 LAST_CHECKPOINT = f"{LOG}/_last_checkpoint"
 
@@ -62,6 +62,18 @@ class DeltaLog:
         if commit is None:
             return False
         return position.fingerprint.startswith(f"{commit.tag}/") and abs(commit.modified - position.written_at) < 1
+
+    def probed_listing(self, position: LogPosition) -> LogListing:
+        """Return what `listing` does from that version on. If it is still the latest, two HEAD requests show that.
+
+        They cost a sixth of a listing, which counts for a watcher that asks again and again.
+        """
+        if self.store.lists_cheaply or self.has_commit(position.version + 1) or not self.seems_to_hold(position):
+            return self.listing(position.version)
+        tag = position.fingerprint.rpartition("/")[0]
+        return LogListing.of(
+            [FileInfo(key=commit_key(position.version), size=0, modified=position.written_at, tag=tag)]
+        )
 
     def _no_table(self) -> LogError:
         """Build the error for a folder with no commits, with a guess at what the folder is."""

@@ -1,6 +1,6 @@
 """Decide which names a server answers for, and with which options. The watcher then follows these as any others."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,8 +73,8 @@ class ServedConfig(Config):
             raise UsageError("The config has no table to serve.", remedy)
         return cls(tables=tuple(tables), source=source, is_selection=True)
 
-    def search(self) -> ServedLake:
-        lake = self.source.search()
+    def search(self, known: Container[Location] = ()) -> ServedLake:
+        lake = self.source.search(known)
         tables, unservable = _served(lake.tables, lake.unselected)
         return ServedLake(
             tables=tables,

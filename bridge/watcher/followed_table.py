@@ -11,6 +11,7 @@ from contextlib import nullcontext, suppress
 
 from msgspec.structs import replace
 
+from bridge.catalogs.catalog import CatalogTable
 from bridge.commands.result import Attempt
 from bridge.commands.status.health import health_after_sync, status_of
 from bridge.commands.status.status import Health, worst
@@ -22,6 +23,7 @@ from bridge.delta.log_segment import LogPosition
 from bridge.errors import BridgeError, LogError, Refused, UsageError, as_bridge_error
 from bridge.publication.state import PublishedVersion
 from bridge.watcher.housekeeping import Housekeeping
+from bridge.watcher.shared_listings import database_of
 from bridge.watcher.standing_refusal import StandingRefusal
 
 logger = logging.getLogger(__name__)
@@ -53,7 +55,9 @@ class FollowedTable:
         self._retries = 0
         # The first checks come at random times, so that a thousand tables are not all checked in the same second.
         self._next_check = time.monotonic() + check_every * random.uniform(0.5, 1)
-        self._next_inspection = time.monotonic() + INSPECT_EVERY * random.uniform(0.5, 1)
+        # The tables of one database get the same time, so that they can share its listing.
+        chance = random.Random(str(database_of(self.options) or self.options.target))
+        self._next_inspection = time.monotonic() + INSPECT_EVERY * chance.uniform(0.5, 1)
         self._due = 0.0
         self._last_recreation_check = -math.inf
         self._sync_requests: deque[Callable[[bool], None]] = deque()
@@ -94,17 +98,23 @@ class FollowedTable:
             worst([health, Health(state="behind", cause="A commit is not published yet.")]) for health in self._healths
         ]
 
-    def inspect_if_due(self) -> Attempt | None:
+    @property
+    def is_known_to_exist(self) -> bool:
+        """Tell whether the last sync found a Delta log, and nothing has shown since that it is gone."""
+        last = self.last
+        return last is not None and (last.error is None or isinstance(last.error, Refused))
+
+    def inspect_if_due(self, listed: Callable[[Options], CatalogTable | None] = lambda options: None) -> Attempt | None:
         """Take each name's status if that is due, and have the next poll mend what it can. Return any new damage."""
         if time.monotonic() < self._next_inspection:
             return None
         self._next_inspection = time.monotonic() + INSPECT_EVERY
         if self._retries or not self._healths:  # Each failed sync is followed by a status anyway.
             return None
-        earlier, self._healths = self._healths, [self._health_of(options) for options in self.table_configs]
+        earlier, self._healths = self._healths, [self._health_of(one, listed=listed(one)) for one in self.table_configs]
         self._needs_sync = self.options.is_served or any(health.state != "current" for health in self._healths)
         if self.options.is_served:  # A column may be skipped by now in the name's other format.
-            self.probe_again()
+            self._probed = set()
         for number, health in enumerate(self._healths):
             if health.state == "broken" and health.code != earlier[number].code:
                 error = BridgeError(health.cause or "", code=health.code)
@@ -141,7 +151,14 @@ class FollowedTable:
         number = self.table_configs.index(options)
         with self._syncing:
             previous = self.last
-            if options.pinned and not repairs and previous and previous.result and number in self._probed:
+            if (
+                options.pinned
+                and not repairs
+                and previous
+                and previous.result
+                and number in self._probed
+                and self._log().exists()
+            ):
                 return previous, False  # A past version stays as it is, and each sync of it would be a full run.
             attempt, published = self._sync_one(number, _REPAIR if repairs else self._depth(check_is_due=False))
             self.last = attempt
@@ -250,13 +267,15 @@ class FollowedTable:
         healths[number] = health
         self._healths = healths
 
-    def _health_of(self, options: Options, failure: BridgeError | None = None) -> Health:
+    def _health_of(
+        self, options: Options, failure: BridgeError | None = None, listed: CatalogTable | None = None
+    ) -> Health:
         """Return what `status` says of a name. If its sync has just failed, spare `status` from meeting that again."""
         if failure and failure.code in ("no_answer", "unexpected"):
             return Health.of_error(failure)
         planning_error = failure if isinstance(failure, LogError | Refused | UsageError) else None
         try:
-            status = status_of(options, planning_error=planning_error)
+            status = status_of(options, listed=listed, planning_error=planning_error, probes_log=not failure)
         except Exception as error:
             return Health.of_error(as_bridge_error(error))
         self.formats[self.table_configs.index(options)] = status.format or ""
@@ -278,7 +297,7 @@ class FollowedTable:
         if self._position:
             if self.options.pinned:
                 return False
-            log = DeltaLog.open(self.options.table, self.options.storage_options)
+            log = self._log()
             if not (log.store.lists_cheaply or was_requested or self._is_worth_a_listing(log, self._position)):
                 return False
             listing = log.listing(self._position.version)
@@ -287,6 +306,9 @@ class FollowedTable:
                 return False
         self.behind_since = self.behind_since or time.time()
         return True
+
+    def _log(self) -> DeltaLog:
+        return DeltaLog.open(self.options.table, self.options.storage_options)
 
     def _is_worth_a_listing(self, log: DeltaLog, position: LogPosition) -> bool:
         """Probe for the next commit, and now and then for the published commit. A HEAD costs a twelfth of a LIST."""

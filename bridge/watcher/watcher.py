@@ -20,6 +20,7 @@ from bridge.config.outputs import Output, find_collisions, gather
 from bridge.errors import BridgeError, Failure, UsageError, as_bridge_error
 from bridge.watcher.followed_table import FollowedTable
 from bridge.watcher.inventories import Inventories
+from bridge.watcher.shared_listings import SharedListings
 
 _QUICK_POLLS = 16
 """So many quick polls may run at once."""
@@ -69,6 +70,7 @@ class Watcher:
         self._last_tick = time.monotonic()
         follow = partial(FollowedTable, interval=schedule.interval, check_every=schedule.check_every)
         self.watched = WatchedTables(config, follow, report, check_every=schedule.check_every, prune=prune)
+        self._listings = SharedListings(lambda: (one for table in self.watched.tables.values() for one in table.output))
 
     @property
     def has_stalled(self) -> bool:
@@ -103,7 +105,7 @@ class Watcher:
 
     def visit(self, table: FollowedTable) -> None:
         """Do all that is due for a table, and report on it. Only one thread may visit a table at a time."""
-        for work in (table.inspect_if_due, table.poll, table.run_gc_if_due):
+        for work in (partial(table.inspect_if_due, self._listings.entry_of), table.poll, table.run_gc_if_due):
             if attempt := work():
                 self._report(attempt)
 
@@ -148,11 +150,13 @@ class Watcher:
         if not self.watched.lake:  # A server searches before it answers anyone.
             self.watched.refresh()
         while not self.stopping:
-            with suppress(queue.Empty):
-                if load := self._reloads.get(timeout=self._schedule.discover_every):
-                    self.watched.reload(load)
-            if not self.stopping:
+            try:
+                load = self._reloads.get(timeout=self._schedule.discover_every)
+            except queue.Empty:
                 self.watched.refresh()
+                continue
+            if load:
+                self.watched.reload(load)
 
 
 class WatchedTables:
@@ -205,6 +209,7 @@ class WatchedTables:
         self.config = config
         for table in self.tables.values():
             table.probe_again()
+        self.refresh()  # The new options are in force by the time that we say so.
         self._report(Attempt(table="config", note="reloaded"))
 
     def refresh(self) -> None:
@@ -221,7 +226,9 @@ class WatchedTables:
             self._reported = set(lasting)
 
     def _refresh(self) -> list[Failure]:
-        self.lake = lake = self.config.search()
+        # A followed table's own polls tell whether it is still there.
+        known = {table.options.table for table in self.tables.values() if table.is_known_to_exist}
+        self.lake = lake = self.config.search(known)
         # Among tables that collide, follow only those that were followed before.
         collisions = find_collisions(lake.tables)
         followed = {table.options.table for table in self.tables.values()}

@@ -5,7 +5,9 @@ import signal
 import threading
 import time
 import urllib.request
+from collections import Counter
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import boto3
 import pyarrow.parquet as pq
@@ -13,7 +15,9 @@ import pytest
 
 import bridge
 from bridge.config.options import parse_options
+from bridge.watcher import followed_table, inventories, shared_listings
 from bridge.watcher.followed_table import FollowedTable
+from bridge.watcher.watcher import Schedule, Watcher
 from harness.actions import delete_rows
 from harness.processes import CLI, free_port, running, wait_until
 from harness.tables import Table
@@ -128,3 +132,45 @@ def test_metrics_and_sighup(tmp_path, aws, name):
         wait_until(lambda: states() == wanted | {"old": ("orphan", "0.0")}, 20)
     assert log.read_text().count(".gone is an orphan") == 1
     assert len(boto3.client("glue").get_tables(DatabaseName=database)["TableList"]) == 3
+
+
+def test_an_idle_watcher_makes_few_listings_and_few_calls_to_glue(bucket, wire, tmp_path, monkeypatch):
+    """Its clock is turned by hand, through ten minutes. `benchmarks/watching.py` has the larger lake in real time."""
+    for path in (f"db{database}/t{table}" for database in range(2) for table in range(4)):
+        Table(f"{bucket}/lake/{path}").add("Oslo")
+    for number in range(6):
+        boto3.client("glue").create_database(DatabaseInput={"Name": f"theirs{number}"})
+    text = f'[[discover]]\nlocation = "{bucket}/lake"\nname = "{{database}}.{{table}}"\ncatalog = "glue"'
+    (tmp_path / "bridge.toml").write_text(text)
+    config = bridge.load_config(tmp_path / "bridge.toml", **wire.options)
+    bridge.register(config)
+    boto3.resource("s3").Bucket(bucket[5:]).objects.filter(Prefix="lake/db0/t0/").delete()
+    watcher, now = (
+        Watcher(config, lambda attempt: None, Schedule(interval=45, check_every=7200, discover_every=45)),
+        [time.monotonic()],
+    )
+    for module in (followed_table, inventories, shared_listings):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: now[0], time=time.time))
+
+    def let_pass(searches):
+        for _ in range(searches):
+            now[0] += 45
+            watcher.watched.refresh()
+            for table in watcher.watched.tables.values():
+                watcher.visit(table)
+
+    let_pass(3)
+    wire.requests.clear()
+    let_pass(14)
+    listings = [request.path for request in wire.requests if "list-type" in request.path]
+    calls = Counter(request.operation for request in wire.requests if request.operation)
+    assert len([path for path in listings if "/t0/" not in path]) == 14 * 3  # The location, and its two databases.
+    assert (len(listings), calls.keys()) == (14 * 3 + 3, {"GetTables"})
+    assert calls["GetTables"] <= 2 * 2 + 3
+    assert [str(orphan.options.name) for orphan in watcher.watched.orphans] == ["db0.t0"]
+
+    Table(f"{bucket}/lake/db1/new").add("Oslo")
+    boto3.resource("s3").Bucket(bucket[5:]).objects.filter(Prefix="lake/db1/t0/_delta_log/").delete()
+    let_pass(3)
+    assert [str(orphan.options.name) for orphan in watcher.watched.orphans] == ["db0.t0", "db1.t0"]
+    assert boto3.client("glue").get_table(DatabaseName="db1", Name="new")

@@ -33,21 +33,23 @@ def status_of(
     listed: CatalogTable | None = None,
     planning_error: BridgeError | None = None,
     raises: bool = False,
+    probes_log: bool = False,
 ) -> Status:
     """Return how a name stands. Write nothing.
 
     `listed` is its catalog table from a listing, and `planning_error` is what planning its sync has just raised. Each
-    spares work. With `raises`, a failure to plan is raised, and not reported.
+    spares work. With `raises`, a failure to plan is raised, and not reported. With `probes_log`, a quick status
+    lists the log only if HEAD requests show a change.
     """
     with open_context(options, listed=listed) as context:
-        status = _Examination(context, full, planning_error, raises).status()
+        status = _Examination(context, full, planning_error, raises).status(probes_log=probes_log)
         if status.state == "current" or not (listed or status.state == "broken"):
             return status
         if context.state_file.read(context.state).serial == context.state.serial and _agrees(context, listed):
             return status
     # A sync ran while we looked, or since the listing. What we saw may be a mix of before and after.
     with open_context(options) as context:
-        return _Examination(context, full, planning_error, raises).status()
+        return _Examination(context, full, planning_error, raises).status(probes_log=probes_log)
 
 
 def health_after_sync(options: Options, published: PublishedVersion) -> Health:
@@ -70,10 +72,12 @@ class _Examination:
         self._published = context.state.published
         self._warnings: list[Notice] = []
 
-    def status(self) -> Status:
+    def status(self, *, probes_log: bool) -> Status:
         context, published = self._context, self._published
         log = context.publication.log
-        listing = log.listing(published.version) if published and not self._full else None
+        listing = None
+        if published and not self._full:
+            listing = log.probed_listing(published.position) if probes_log else log.listing(published.version)
         if not (published and listing and listing.holds(published.position)):
             listing = log.full_listing()
 
