@@ -147,7 +147,7 @@ def _plan(context: Context, state: State, depth: Depth, to_report: bool) -> Plan
     if to_report or (before and before.registrations and not options.catalog):
         publication = replace(publication, allows_maintenance=False)
     plan = _plan_files(context, publication, state, depth.full_because or why_full(publication, state))
-    publication.check_options(plan.update, before)
+    publication.check_options(plan.update, before, context.options)
     plan = _with_missing_file(plan, before, looks_for_all=depth.every_file)
     plan = context.plan_catalog(plan, state, registration)
     if not to_report:

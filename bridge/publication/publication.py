@@ -156,13 +156,14 @@ class Publication(Struct, frozen=True, kw_only=True):
                     code="version_gone",
                 )
 
-    def check_options(self, update: TableUpdate, before: PublishedVersion | None) -> None:
-        """Raise if a newly given option must be a mistake."""
+    def check_options(self, update: TableUpdate, before: PublishedVersion | None, given: Options) -> None:
+        """Raise if a newly `given` option must be a mistake."""
+        typed = given.skip_column if "skip_column" in given.given else ()
         remembered = before.options if before else {}
         configuration = update.configuration
         names = [name.lower() for name in (*(field.name for field in configuration.fields), *configuration.void_fields)]
         for name in self.options.skip_column:
-            is_new = "skip_column" in self.options.given and name not in remembered.get("skip_column", ())
+            is_new = name in typed and name not in remembered.get("skip_column", ())
             if is_new and name not in names:
                 raise UsageError(f"The table has no column {name!r} to skip.", did_you_mean(name, names))
         asks_for_atomic = self.options.atomic and "atomic" in self.options.given
