@@ -112,6 +112,11 @@ _HELP_GROUPS = {
     "what is printed": ("json", "verbose", "help"),
 }  # fmt: skip
 """`--help` shows a command's flags in these groups, in this order."""
+_HELP_IN_SERVE = {
+    "format": "iceberg, which is all that it serves",
+    "output": "write each table's metadata below this prefix (default: in the table's folder)",
+    "name": "a pattern for the names (default: {database}.{table})",
+}
 _OPTION_ACTIONS: Mapping[str, Mapping[str, Any]] = {
     "value": {},
     "repeated": {"action": "append"},
@@ -281,7 +286,8 @@ def _add_arguments(parser: argparse.ArgumentParser, command: str) -> list[str]:
     for key, option in OPTIONS.items():
         if command in option.commands or (command == "selftest" and key in _SELFTEST_OPTIONS):
             metavar = {"metavar": option.metavar} if option.metavar else {}
-            settings[key.replace("_", "-")] = {"help": option.help, **metavar, **_OPTION_ACTIONS[option.flag]}
+            its_help = _HELP_IN_SERVE.get(key, option.help) if command == "serve" else option.help
+            settings[key.replace("_", "-")] = {"help": its_help, **metavar, **_OPTION_ACTIONS[option.flag]}
     flags = [f"--{name}" for name in settings]
     for title, names in _HELP_GROUPS.items():
         group = parser.add_argument_group(title)  # argparse shows no empty group.

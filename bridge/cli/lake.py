@@ -29,14 +29,14 @@ def run_on_lake(config: Config, arguments: Namespace) -> int:
         failures += lake.empty_prefixes
     else:  # A prefix may be empty for now, which should not fail the job that publishes the others.
         output.warn(*(error.cause for _, error in lake.empty_prefixes))
-    status = for_each_table(lake.tables, arguments, lake.unselected)
+    status = for_each_table(lake.tables, arguments, lake.unselected, failures)
     if arguments.command == "verify":
         from bridge.commands.orphans import take_inventory
 
         for orphan in take_inventory(config, lake, output.warn).orphans:
             output.orphan(orphan, arguments.json)
             status = max(status, 1)
-    return max(status, _fail(failures, arguments))
+    return status
 
 
 def _status(config: Config, arguments: Namespace) -> int:
@@ -72,7 +72,7 @@ def _prune(config: Config, arguments: Namespace) -> int:
 
     def report(removal: Removal) -> None:
         output.removal(removal, arguments.json)
-        output.warn(*removal.warnings, table=removal.table)
+        output.warn(*(f"{removal.table}: {text}" for text in removal.warnings))
 
     removals, failures = prune_orphans(config, dry_run=arguments.dry_run, report=report, warn=output.warn)
     if not (removals or failures or arguments.json):

@@ -77,12 +77,25 @@ def summary(result: Result) -> str:
     return f"{'would publish' if result.dry_run else 'published'} version {result.version}: {done}"
 
 
-def result(result: Result, as_json: bool) -> None:
+def result(result: Result, options: Options, as_json: bool) -> None:
     if as_json:
         print_json(Attempt.of(result).fields())
     else:
         say(f"{result.table}: {summary(result)}")
-        indented(result.changes if result.dry_run else filter(None, [result.metadata_location]))
+        indented(
+            result.changes if result.dry_run else filter(None, [_entry(result, options), result.metadata_location])
+        )
+        if result.entry == "created" and options.asked_name not in ("", result.name):
+            indented([f"The name {options.asked_name} was changed to {result.name}, which every catalog takes."])
+
+
+def _entry(result: Result, options: Options) -> str | None:
+    if not result.entry:
+        return None
+    done = (
+        f"switched {result.name} to {result.format}" if result.entry == "switched" else f"{result.entry} {result.name}"
+    )
+    return f"{done} in {options.catalog_address or 'glue'}"
 
 
 def removal(done: "Removal", as_json: bool) -> None:
@@ -167,9 +180,9 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def warn(*warnings: str, table: str = "") -> None:
+def warn(*warnings: str) -> None:
     for warning in warnings:
-        print(f"Warning: {table}: {warning}" if table else f"Warning: {warning}", file=sys.stderr)
+        print(f"Warning: {warning}", file=sys.stderr)
 
 
 def indented(lines: Iterable[str]) -> None:

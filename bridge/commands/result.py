@@ -52,6 +52,9 @@ class Result(_ResultFields):
     format: str = "symlink"
     metadata_location: str | None = None
     """This is the URL of the Iceberg metadata file that stands for the version."""
+    name: str | None = None
+    entry: str | None = None
+    """This says what happened to the catalog entry, if anything: `created`, `rebuilt`, `switched` or `updated`."""
 
     def without_changes(self) -> "Result":
         """Return a copy that is cheap to keep: `changes` can be a hundred thousand lines."""
@@ -112,9 +115,23 @@ def describe(plan: Plan, format: Format, state: State, *, dry_run: bool) -> Resu
         dry_run=dry_run,
     )
     result.warning_codes = tuple(warning.code for warning in warnings)
+    result.name = str(plan.publication.options.name) if plan.publication.options.name else None
+    result.entry = _what_happened_to_entry(plan)
     result.format = plan.publication.options.format
     result.metadata_location = format.metadata_location(plan.publication, plan.published)
     return result
+
+
+def _what_happened_to_entry(plan: Plan) -> str | None:
+    name = plan.publication.options.name
+    changes = [change for step in plan.steps if step.action == "catalog" for change in step.changes]
+    if any(change.startswith(f"change the format of {name} ") for change in changes):
+        return "switched"
+    if {f"rebuild {name}", f"drop {name}", f"drop the view of {name}"} & set(changes):
+        return "rebuilt"
+    if {f"create {name}", f"create the data of {name}"} & set(changes):
+        return "created"
+    return "updated" if changes else None
 
 
 def _identity(published: PublishedVersion | None) -> object:
@@ -156,8 +173,10 @@ def _warnings_on_update(plan: Plan, state: State) -> Iterator[Notice]:
             text = f"{registration} is served from this output too, and runs that name {options.name} leave it behind."
             yield Notice(code="other_name", text=f"{text} If that is its old name, `unregister` or `prune` it.")
         elif not options.catalog:
-            text = f"No catalog was named, so {registration.name} is behind until a run names it."
-            yield Notice(code="catalog_behind", text=text)
+            text = f"{registration} was not updated, so its queries may be behind or lack rows."
+            yield Notice(
+                code="catalog_behind", text=f"{text} Run again with --name {registration.name} and its --catalog."
+            )
         elif registration.behind and not is_sibling:
             text = f"{registration} is served from this output too, and is behind until a run names it."
             yield Notice(code="catalog_behind", text=text)

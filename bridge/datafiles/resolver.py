@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 REWRITE = "Pass --rewrite to publish corrected copies."
-_REWRITE_ALL = "Pass --rewrite to publish corrected copies, with --files to be sure of finding every such file."
+_REWRITE_ALL = (
+    "Pass --rewrite to publish corrected copies. `regenerate --rewrite --files` is sure to find every such file."
+)
 
 T = TypeVar("T")
 

@@ -78,7 +78,7 @@ class LogReader:
         listing = self._log.listing(base.version)
         if not listing.holds(base):
             raise NeedsSnapshot(
-                f"commit {base.version} is gone or is another: the log was cleaned, or the table recreated"
+                f"commit {base.version}, the last one published, was cleaned away or replaced"
             )
         commits = listing.commits_between(base.version, listing.latest)
         if commits is None:
