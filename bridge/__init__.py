@@ -11,7 +11,6 @@ from bridge.api import (
     gc,
     history,
     load_config,
-    post_commit,
     prune,
     regenerate,
     register,
@@ -22,6 +21,7 @@ from bridge.api import (
 )
 from bridge.commands.result import Result, Verification
 from bridge.errors import BridgeError, CatalogError, LogError, PostCommitError, Refused, StorageError, UsageError
+from bridge.hook import post_commit
 
 if TYPE_CHECKING:
     from bridge.commands.gc import Collection

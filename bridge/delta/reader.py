@@ -77,9 +77,7 @@ class LogReader:
         """Read what has changed since `base`. This costs one listing, and one read for each new commit."""
         listing = self._log.listing(base.version)
         if not listing.holds(base):
-            raise NeedsSnapshot(
-                f"commit {base.version}, the last one published, was cleaned away or replaced"
-            )
+            raise NeedsSnapshot(f"commit {base.version}, the last one published, was cleaned away or replaced")
         commits = listing.commits_between(base.version, listing.latest)
         if commits is None:
             raise NeedsSnapshot(f"commits after version {base.version} are gone")
