@@ -5,12 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import bridge
+from harness.properties import EXHAUSTIVE
 from harness.tables import Table
 
 FILES = 40
+# The queries share the settings of Hadoop's default file system, which is local. So only local tables are known to mix.
+QUERIES = {"local": 72, "s3": 18} if EXHAUSTIVE else {"local": 72}
 
 
-@pytest.mark.parametrize(("place", "queries"), [("local", 72), ("s3", 18)])
+@pytest.mark.parametrize(("place", "queries"), QUERIES.items())
 def test_no_answer_is_wrong(presto, bucket, tmp_path, name, place, queries):
     """The race needs the server's first query to be on S3, and the harness's own first query is."""
     root = tmp_path if place == "local" else bucket
