@@ -17,9 +17,11 @@ from harness.tables import Table
 
 pytestmark = pytest.mark.xdist_group("airflow")
 
-# Airflow takes long to import, so one process runs a DAG for each line that names the DAG and a task to report on.
+# Airflow takes long to import, so one process makes its database, and then runs a DAG for each line that names the DAG
+# and a task to report on.
 RUN_DAGS = """
 import gc; gc.set_threshold(50_000)
+from airflow.utils.db import upgradedb; upgradedb()
 import json, sys, airflow_dag
 from airflow.models import xcom
 from airflow.utils.session import create_session
@@ -49,15 +51,13 @@ def airflow_variables(request, tmp_path_factory):
         install = [uv, "pip", "install", "--exact", "--reinstall-package", "delta-bridge", "--python", environment]
         subprocess.run([*install, ROOT, *oldest], check=True)
         programs = environment / "bin"
-    variables = {
+    return {
         "AIRFLOW_HOME": str(home),
         "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "examples"),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
         "PYTHONPATH": str(ROOT / "examples"),
         "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
     }
-    subprocess.run(["airflow", "db", "migrate"], env=os.environ | variables, check=True, capture_output=True)
-    return variables
 
 
 @pytest.fixture(scope="module")
