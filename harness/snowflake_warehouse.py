@@ -8,6 +8,7 @@ import io
 import json
 import re
 from decimal import Decimal
+from functools import cached_property
 
 import boto3
 import duckdb
@@ -76,14 +77,18 @@ class Warehouse:
             raise connector.ProgrammingError(str(error)) from error
 
     def files_below(self, url):
-        """By their path in the bucket or container. They include the log's, and our own."""
+        """Give a function that reads each, by its path in the bucket or container. They include the log's and ours."""
         bucket, prefix = re.fullmatch(r"(?:azure://[^/]*/|\w+://)([^/]*)/(.*)", url).groups()
         for mount, folder in self.mounts.items():
             if url.startswith(mount):
                 folder /= url.removeprefix(mount).strip("/")
-                return {f"{prefix}{f.relative_to(folder)}": f.read_bytes() for f in folder.rglob("*") if f.is_file()}
-        found = boto3.resource("s3").Bucket(bucket).objects.filter(Prefix=prefix)
-        return {item.key: item.get()["Body"].read() for item in found}
+                return {f"{prefix}{f.relative_to(folder)}": f.read_bytes for f in folder.rglob("*") if f.is_file()}
+        found = self._s3.Bucket(bucket).objects.filter(Prefix=prefix)
+        return {item.key: lambda item=item: item.get()["Body"].read() for item in found}
+
+    @cached_property
+    def _s3(self):
+        return boto3.resource("s3")
 
     def load(self, name, files):
         sql = self.external_tables[name]
@@ -92,7 +97,7 @@ class Warehouse:
             {"METADATA$FILENAME": key, "VALUE": json.dumps(row)}
             for key, content in files.items()
             if re.fullmatch(pattern, key)
-            for row in read(content)
+            for row in read(content())
         ]
         computed = [f", {value} AS {column}" for column, value in re.findall(r'(".*") VARCHAR AS \((.*)\)', sql)]
         schema = pa.schema({"METADATA$FILENAME": pa.string(), "VALUE": pa.string()})
