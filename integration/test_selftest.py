@@ -73,15 +73,17 @@ def test_redshift_gives_elements_by_a_join_and_cuts_iceberg_text(bucket, cli, st
     assert "(16,384 characters)" in run.json()[-1]["detail"]
 
 
-def test_a_sabotaged_table_is_wrong(selftest, wire, trino):
+def test_a_sabotaged_table_is_wrong(bucket, cli, wire, trino, monkeypatch):
     def list_files_twice(request, forward):
         is_victim = request.method == "PUT" and "case_0_symlink/_symlink_format_manifest" in request.path
         return forward(request.body * 2) if is_victim else forward()
 
     wire.intercept = list_files_twice
     flags = ["--format", "symlink", "--storage-options", f"endpoint={wire.url}"]
-    found = selftest("--engine", "trino", "--trino", trino.url, *flags)
-    assert found == (1, REFUSED | {("whole numbers", "symlink"): "wrong"})
+    monkeypatch.setattr("bridge.commands.selftest.run.CASES", CASES[:2])
+    run = cli("selftest", f"{bucket}/scratch", "--engine", "trino", "--trino", trino.url, "--json", *flags)
+    assert (run.status, [line["result"] for line in run.json()]) == (1, ["wrong", "right"])
+    assert boto3.client("s3").list_objects_v2(Bucket=bucket[5:])["KeyCount"] == 0
 
 
 @pytest.mark.parametrize(("api", "address"), [(Athena, {"athena": "primary"}), (Redshift, {"redshift": "serverless"})])
