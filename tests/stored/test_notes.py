@@ -17,7 +17,7 @@ NAMED = {"name": "d.t", "catalog": "thrift://memory"}
 KEY = ["thrift://memory", "d.t"]
 NO_NOTES = {
     "errors": [], "is_torn": False, "unsettled": [], "has_lost_names": False, "late_periods": [], "retirement": None,
-    "has_outlived_other_format": False,
+    "has_outlived_other_format": False, "is_only_served": False,
 }  # fmt: skip
 REFUSAL = {
     "code": "stray_file", "cause": "A file is in the way.", "time": 1798201232.5, "is_refusal": True, "name": KEY,
@@ -76,6 +76,7 @@ def test_every_note_is_read_and_written_back_as_it_was(events, file):
         "late_periods": [[1798100000.5, 1798200000.5]],
         "retirement": {"since": 1798201100.5, "files": 2, "size": 300},
         "has_outlived_other_format": True,
+        "is_only_served": True,
     }
     store(file, "notes", notes)
     state_file = StateFile(open_store(locate(events.uri), {}), SymlinkFormat.state_layout)
