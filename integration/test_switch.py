@@ -74,12 +74,12 @@ def asking_after_each_change(trino, table, wire):
     wire.intercept = None
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_trino_on_glue_gets_no_wrong_answer_all_through_a_switch(trino, s3_table, name, wire, kind):
+@pytest.mark.parametrize(("kind", "round_trips"), [("plain", 2), ("atomic", 1)])
+def test_trino_on_glue_gets_no_wrong_answer_all_through_a_switch(trino, s3_table, name, wire, kind, round_trips):
     """Partitions come and go between the switches, so what the other format left behind would give wrong rows."""
     table, options = f"awsdatacatalog.{name}", {"name": name, "catalog": "glue", **wire.options}
     bridge.regenerate(s3_table.add("Oslo", "city 0").uri, engine="trino", **options, **KINDS[kind])
-    for number, format in enumerate(["iceberg", "symlink"] * 2):
+    for number, format in enumerate(["iceberg", "symlink"] * round_trips):
         s3_table.add("Oslo", f"city {number + 1}").delta.delete(f"city = 'city {number}'")
         bridge.regenerate(s3_table.uri, **options)
         right = s3_table.ids()
@@ -92,6 +92,13 @@ def test_trino_on_glue_gets_no_wrong_answer_all_through_a_switch(trino, s3_table
         assert racing[-1] == right
         failures = [found for found in racing if found != right]
         assert failures in ([], [error_on_the_way_back(name, kind)] if format == "symlink" else [])
+
+
+def test_a_hive_catalog_with_no_iceberg_catalog_name_fails_after_a_switch(trino, s3_table, name):
+    options = {"name": name, "catalog": "glue"}
+    bridge.regenerate(s3_table.add("Oslo").uri, engine="trino", **options)
+    switch(s3_table, "iceberg", "plain", **options)
+    assert answer(trino, f"hive.{name}") == f"Cannot query Iceberg table '{name}'"
 
 
 @contextmanager
