@@ -135,7 +135,7 @@ def _run(
     if not _is_config(table):
         (parsed,) = prepare([parse_options(cast(TableArgument, table), options)])
         return work(parsed)
-    from bridge.config.outputs import gather
+    from bridge.config.outputs import gather_the_rest
 
     no_options_beside_a_config(options)
     lake = table.search()
@@ -151,7 +151,9 @@ def _run(
         result = work(parsed)
         return cast(T, result.without_changes()) if isinstance(result, Result) and not result.dry_run else result
 
-    outputs = gather(prepare(lake.tables), lake.unselected)
+    outputs, collisions = gather_the_rest(prepare(lake.tables), lake.unselected)
+    for collision in collisions:
+        note(Attempt.failure(*collision))
     results = try_each(work_on_one, (parsed for output in outputs for parsed in output), note)
     lake.raise_if_unlisted()
     if errors:

@@ -9,7 +9,7 @@ from typing import Any
 from bridge.commands.result import Attempt, try_each
 from bridge.commands.sync import Depth, sync
 from bridge.config.options import Target
-from bridge.config.outputs import Output
+from bridge.config.outputs import Output, gather_the_rest
 from bridge.config.toml import read_config
 from bridge.errors import BridgeError
 from bridge.threads import each
@@ -27,9 +27,11 @@ def handler(event: Any, context: object = None) -> dict[str, list[dict[str, str]
     records = event if isinstance(event, list) else event.get("Records", ())
     if not records and isinstance(event, Mapping) and event.get("detail-type") == "Scheduled Event":
         lake = config.search()
-        for place, failure in lake.failures:
+        everything, collisions = gather_the_rest(lake.tables, lake.unselected)
+        failures = [*lake.failures, *collisions]
+        for place, failure in failures:
             _log(Attempt.failure(place, failure))
-        if not all(each(partial(_sync_output, full=True), lake.outputs(), 4)) or lake.failures:
+        if not all(each(partial(_sync_output, full=True), everything, 4)) or failures:
             raise BridgeError("Some tables were not synced. The lines above say why.")
         return {"batchItemFailures": []}
     queued = {r["messageId"]: r["body"] for r in records if r.get("eventSource") == "aws:sqs"}

@@ -10,7 +10,7 @@ from bridge.cli.tally import Tally
 from bridge.commands.result import Attempt, try_each
 from bridge.commands.sync import Depth, sync
 from bridge.config.options import Options, switching_format
-from bridge.config.outputs import gather
+from bridge.config.outputs import gather_the_rest
 from bridge.errors import Failure
 
 
@@ -32,8 +32,11 @@ def for_each_table(
         tables = [options.with_default_catalog() for options in tables]
     if getattr(arguments, "switch_format", False):
         tables = switching_format(tables)
-    outputs = gather(tables, unselected)
-    if arguments.command != "ddl":  # Each table config's SQL is for its own engine.
+    outputs, collisions = gather_the_rest(tables, unselected)
+    failures = [*failures, *collisions]
+    if arguments.command == "ddl":  # Each table config's SQL is for its own engine.
+        tables = [options for options in tables if options.table not in dict(collisions)]
+    else:
         tables = [options for output in outputs for options in output]
     as_json, are_several = getattr(arguments, "json", False), len(tables) > 1 or bool(failures)
     statuses, tally = [0], Tally()

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bridge.config.options import RETENTION_OPTIONS, SHAPING_FILES, Options, Target
-from bridge.errors import UsageError
+from bridge.errors import Failure, UsageError
 from bridge.storage.location import Location
 
 
@@ -46,19 +46,30 @@ def gather(selected: Sequence[Options], unselected: Sequence[Options] = ()) -> l
     return [_output_of(group, others.get((target, group[0].table), ())) for target, group in groups.items()]
 
 
+def gather_the_rest(
+    selected: Sequence[Options], unselected: Sequence[Options] = ()
+) -> tuple[list[Output], list[Failure]]:
+    """Do as `gather` does, but return the tables that collide as failures, so that they stop no other table."""
+    collisions = find_collisions(selected)
+    colliding = [options for options, _ in collisions]
+    rest = [options for options in selected if options not in colliding]
+    errors = {options.table: error for options, error in collisions}
+    return gather(rest, [*unselected, *colliding]), list(errors.items())
+
+
 def find_collisions(tables: Iterable[Options]) -> list[tuple[Options, UsageError]]:
     """Return the table configs that share an output or a name with another table, and would keep overwriting it."""
-    users: dict[str, list[Options]] = {}
+    users: dict[tuple[str, str], list[Options]] = {}
     for options in tables:
-        users.setdefault(f"the output {options.output} ({options.target[1]})", []).append(options)
+        users.setdefault(("output", f"{options.output} ({options.target[1]})"), []).append(options)
         if options.catalog:
-            users.setdefault(f"the name {options.name} in {options.catalog_address}", []).append(options)
+            users.setdefault(("name", f"{options.name} in {options.catalog_address}"), []).append(options)
     collisions = []
-    for place, sharing in users.items():
+    for (option, value), sharing in users.items():
         other = next((options for options in sharing if _source(options) != _source(sharing[0])), None)
         if other:
-            cause = f"{other.table} shares {place} with {sharing[0].table}."
-            error = UsageError(cause, "Give each its own.", code="collision")
+            cause = f"{other.table} shares the {option} {value} with {sharing[0].table}."
+            error = UsageError(cause, f"Give each its own {option}, or leave one of them out.", code="collision")
             collisions += [(options, error) for options in sharing]
     return collisions
 

@@ -197,10 +197,12 @@ class WatchedTables:
             return self.tables[output.target]
 
     def reload(self, load: Callable[[], Config]) -> None:
-        """Load a new config. If it is bad, or its tables collide, report that and change nothing."""
+        """Load a new config. If it is bad, or makes more tables collide, report that and change nothing."""
         try:
             config = load()
-            config.search().outputs()
+            lake = config.search()
+            colliding = {options.table for options, _ in find_collisions(self.lake.tables if self.lake else ())}
+            gather([options for options in lake.tables if options.table not in colliding], lake.unselected)
         except Exception as error:
             failure = as_bridge_error(error)
             cause = f"The config was not reloaded, and the old one stays in force. {failure.cause}"

@@ -40,11 +40,18 @@ def test_a_listed_table_inherits_from_the_entry_that_would_find_it(lake):
     )
 
 
-def test_colliding_names_are_caught_before_anything_is_written(lake, run, registered):
+def test_tables_whose_names_collide_are_left_alone_and_the_others_go_on(lake, run, registered):
     Table(lake.folder / "lake/sales/eu_orders").add("Lima")
     result = run("regenerate")
-    assert (result.status, "shares the name sales.eu_orders" in result.err, registered()) == (2, True, [])
-    assert not list(lake.folder.rglob("_delta_bridge"))
+    assert (result.status, "shares the name sales.eu_orders" in result.err) == (2, True)
+    assert registered() == ["hr.staff", "sales.items"]
+    assert not list(lake.folder.glob("lake/sales/eu*/**/_delta_bridge"))
+    status = run("status")
+    assert (status.status, status.out.splitlines()[-1]) == (1, "4 tables: 2 failed, 2 current")
+    staff = lake.tables["hr/staff"].add("Rome")
+    with pytest.raises(bridge.UsageError, match="shares the name"):
+        bridge.regenerate(bridge.load_config(lake.config))
+    assert staff.listed() == staff.expected()
 
 
 def test_a_table_with_no_database_folder_is_named_and_the_others_go_on(lake, run, registered):

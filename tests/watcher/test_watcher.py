@@ -175,3 +175,16 @@ def test_a_discovered_table_cannot_take_the_name_of_one_that_is_followed(tmp_pat
         wait_until(lambda: any("shares the name" in str(attempt.error) for attempt in attempts))
         caught_up(first.add("Rome"))
     assert (memory.rows("d.sales_eu"), second.listed()) == (rows_of(first), {})
+
+
+def test_a_collision_that_was_there_before_does_not_hold_up_a_new_config(tmp_path, memory):
+    (tmp_path / "bridge.toml").write_text(
+        '[[discover]]\nlocation = "lake"\nname = "d.{table}"\ncatalog = "thrift://memory"'
+    )
+    for path in ("a/b", "a_b"):
+        Table(tmp_path / "lake" / path).add("Oslo")
+    reports, load = [], lambda: load_config(tmp_path / "bridge.toml")
+    watched = Watcher(load(), reports.append, Schedule(interval=1, check_every=1, discover_every=1)).watched
+    watched.refresh()
+    watched.reload(load)
+    assert reports[-1].note == "reloaded"
