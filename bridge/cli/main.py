@@ -108,7 +108,11 @@ def _config(arguments: Namespace) -> "Config":
     config = read_config(arguments.config, _given_options(arguments), may_be_empty=bool(arguments.tables))
     if not arguments.tables:
         return config
-    return config.select(arguments.tables, even_if_excluded=arguments.command in ("unregister", "gc"))
+    return config.select(
+        arguments.tables,
+        even_if_excluded=arguments.command in ("unregister", "gc"),
+        may_come_later=arguments.command in ("watch", "serve"),
+    )
 
 
 def _config_of_locations(arguments: Namespace) -> "Config":

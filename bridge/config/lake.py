@@ -119,8 +119,8 @@ class Discovery(Struct, frozen=True, kw_only=True):
             values["database"], _, values["table"] = path.partition("/")
             if not values["table"]:
                 raise UsageError(
-                    f"The table {self.prefix.child(path)} lies in no folder that could be its {{database}}.",
-                    "Exclude it, or give it a name in [[tables]].",
+                    f"{self.prefix.child(path)} lies in no folder that could be its {{database}}.",
+                    "If it is a table, exclude it, or give it a name in [[tables]].",
                 )
         if is_name:
             values = {field: re.sub(r"\W", "_", value, flags=re.ASCII) for field, value in values.items()}
@@ -248,10 +248,13 @@ class Config:
         """Return the outputs of the table at a location, if any. Make no request."""
         return gather(self.options_for(table), self.unselected)
 
-    def select(self, wanted: str | Sequence[str | Location], *, even_if_excluded: bool = False) -> "Config":
+    def select(
+        self, wanted: str | Sequence[str | Location], *, even_if_excluded: bool = False, may_come_later: bool = False
+    ) -> "Config":
         """Return a config of just these tables, each given by its location, its name, or a glob on its name.
 
         A location that the config does not know gets the defaults. A glob also takes in tables that are found later.
+        It must match a table now, unless the caller goes on searching, and passes `may_come_later`.
         """
         wanted = [wanted] if isinstance(wanted, str) else wanted
         named: list[Options] = []
@@ -264,8 +267,12 @@ class Config:
             matches = [options for options in named if _may_be_name(typed) and str(options.name) == pattern]
             if _is_glob(typed) and not matches:
                 matches = [options for options in named if fnmatchcase(str(options.name), pattern)]
+                if not matches and may_come_later and self.discoveries:
+                    logger.warning("Warning: No table matches %r yet. If one appears, we will follow it.", typed)
+                    globs.append(pattern)
+                    continue
                 globs += [pattern] if matches else []
-            matches = matches or self.options_for(table, even_if_excluded=even_if_excluded)
+            matches = matches or self._at(table, even_if_excluded=even_if_excluded)
             if not matches and _may_be_name(typed) and not os.path.exists(table.path):
                 lake.raise_if_unlisted()
                 if named or _is_glob(typed):
@@ -316,12 +323,27 @@ class Config:
         replaced = [parent_among(winners, options.format) for options in self._listed.get(table, ()) if winners]
         return [discovery.options_for(path) for discovery, path in winners if (discovery, path) not in replaced]
 
+    def _at(self, table: Location, *, even_if_excluded: bool) -> list[Options]:
+        """Return the table configs of a location that was typed, and that may be no table at all."""
+        try:
+            return self.options_for(table, even_if_excluded=even_if_excluded)
+        except UsageError as error:
+            if error.code == "collision":
+                raise
+            remedy = f"{error.remedy} If it is a folder of tables, give a glob on their names, such as 'sales.*'."
+            raise UsageError(error.cause, remedy, code=error.code) from None
+
     def _with_defaults(self, table: Location, typed: str) -> Options:
         try:
             return parse_options(table, self.defaults, configured=True)
         except UsageError as error:
-            cause = f"The config has no table at {typed}, and its defaults are not enough. {error.cause}"
-            raise UsageError(cause, error.remedy) from None
+            if discoveries_of(table, self.discoveries, even_if_excluded=True):
+                raise UsageError(f"The config excludes {typed}.", "Take it out of `exclude`.") from None
+            remedy = (
+                "Give a table's location, its name, or a glob such as 'sales.*'. A table outside the config gets only"
+                f" the defaults, which are not enough: {error.cause} {error.remedy}"
+            )
+            raise UsageError(f"The config has no table at {typed}.", remedy.strip()) from None
 
 
 def _is_glob(typed: str | Location) -> bool:

@@ -82,3 +82,20 @@ def test_a_watcher_on_a_glob_follows_new_tables_that_match(lake, registered):
         stop.set()
         watcher.join()
     assert registered() == ["sales.eu_orders", "sales.items", "sales.new"]
+
+
+def test_a_watcher_may_wait_for_the_first_table_of_a_glob(lake, caplog):
+    config = bridge.load_config(lake.config).select("new.*", may_come_later=True)
+    assert (list(config), "No table matches 'new.*' yet" in caplog.text) == ([], True)
+    Table(lake.folder / "lake/new/one").add("Oslo")
+    assert [str(entry.name) for entry in config] == ["new.one"]
+
+
+@pytest.mark.parametrize(
+    ("path", "words"),
+    [("lake/sales", "a folder of tables"), ("lake/hr/staff", "The config excludes"), ("sales", "has no table at")],
+)
+def test_a_location_that_the_config_does_not_publish_is_told_why(lake, run, path, words):
+    lake.configure('exclude = "hr"\n[defaults]\ncatalog = "thrift://memory"')
+    failed = run("regenerate", lake.folder / path)
+    assert (failed.status, words in failed.err) == (2, True)
