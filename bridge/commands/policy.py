@@ -1,6 +1,7 @@
 """Work out the least AWS policy for a config: for Delta Bridge, for an engine, or for the bucket.
 
-This makes no request, since it comes before any permission. Where a config finds tables, a policy has a wildcard.
+This comes before any permission, so it makes no request unless a glob has to be matched. Where a config finds tables,
+a policy has a wildcard.
 """
 
 import json
@@ -56,10 +57,15 @@ class _Scope(Struct, frozen=True, kw_only=True):
 
 def policy_for(config: Config, audience: str, extras: Extras) -> tuple[dict[str, Any], list[str]]:
     """Return the policy for `bridge`, `engine` or `bucket`, and any warnings."""
+    warnings = []
+    if config.name_globs and config.discoveries:
+        warnings.append(
+            "This policy covers only the tables that match today. To cover later ones too, give their folder a config"
+            " of its own, and name no table."
+        )
     if config.name_globs:
         config = Config(tables=tuple(config))
     scopes = [*map(_of_table, config.tables), *map(_of_discovery, config.discoveries)]
-    warnings = []
     if audience == "bucket":
         statements = list(_for_buckets(scopes, extras.writers or [_PLACEHOLDER]))
         if statements and not extras.writers:

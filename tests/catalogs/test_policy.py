@@ -133,3 +133,9 @@ def test_the_bucket_denies_changes_to_all_but_the_writers(policy):
 def test_mistakes_are_named(cli, words, cause):
     run = cli("policy", *words)
     assert (run.status, cause in run.err) == (2, True)
+
+
+def test_a_glob_warns_that_later_tables_are_not_covered(policy, bucket):
+    Table(f"{bucket}/lake/sales/items").add("Oslo")
+    config = f'[[discover]]\nlocation = "{bucket}/lake"\nname = "{{database}}.{{table}}"'
+    assert "only the tables that match today" in policy("sales.*", config=config).warnings
