@@ -79,7 +79,16 @@ class DeltaLog:
         """Build the error for a folder with no commits, with a guess at what the folder is."""
         store, root = self.store, self.store.root
         remedy = "Check the path: it should be the folder that holds _delta_log."
-        if "=" in root.name():
+        is_absent_here = root.scheme == "file" and not store.stat("")
+        if root.scheme == "file" and root.name().endswith(".toml"):
+            remedy = "It looks like a config. Pass it with --config, or from Python through load_config."
+        elif "*" in root.path:
+            remedy = (
+                "A glob matches the names in a config, and not paths. Write it like --config bridge.toml 'sales.*'."
+            )
+        elif is_absent_here and re.fullmatch(r"\w+\.\w+", root.name()):
+            remedy += f" If {root.name()} is a table's name, also pass the --config that has it."
+        elif "=" in root.name():
             while "=" in root.name():
                 root = root.parent()
             remedy = f"It looks like a partition. Give the table's folder: {root}"

@@ -82,6 +82,8 @@ def locate(typed: "str | os.PathLike[str]", base: str = "") -> Location:
             f"A {url.scheme}:// location holds a password or token, which would end up in manifests.",
             "Pass credentials in storage_options or the environment.",
         )
+    if url.scheme in ("s3", "gs") and not url.host:
+        raise UsageError(f"{text} names no bucket.", f"Write it like {url.scheme}://bucket/table, with two slashes.")
     if url.scheme == "file":
         if url.host:
             raise UsageError(f"{text} names a host.", "A local URL has three slashes: file:///path/to/table.")

@@ -38,6 +38,10 @@ def test_spellings_of_a_table(tmp_path, cli, monkeypatch, spelling):
     ("words", "status", "advice"),
     [
         ("regenerate {}/city=Oslo", 1, "looks like a partition"),
+        ("regenerate {}/bridge.toml", 1, "looks like a config"),
+        ("regenerate {}/*", 1, "A glob matches the names"),
+        ("regenerate sales.orders", 1, "also pass the --config"),
+        ("regenerate s3:/lake/events", 2, "names no bucket"),
         ("regenerate {}/absent", 1, "Check the path"),
         ("regenerate {}/plain", 1, "convert it first"),
         ("gc {}/absent", 1, "no Delta table"),
