@@ -33,6 +33,8 @@ def for_each_table(
     if getattr(arguments, "switch_format", False):
         tables = switching_format(tables)
     outputs, collisions = gather_the_rest(tables, unselected)
+    if collisions and not (outputs or failures):  # There is no other table to go on with, so say it once.
+        raise collisions[0][1]
     failures = [*failures, *collisions]
     if arguments.command == "ddl":  # Each table config's SQL is for its own engine.
         tables = [options for options in tables if options.table not in dict(collisions)]
