@@ -255,7 +255,7 @@ def prune(config: "Config | str | os.PathLike[str]", *, dry_run: bool = False) -
 
 def no_options_beside_a_config(options: Keywords) -> None:
     if options:
-        raise UsageError("A config has its own options.", "Pass these to load_config.")
+        raise UsageError("Table options cannot be given beside a Config.", "Pass them to load_config instead.")
 
 
 def sync_and_log(options: Options, depth: Depth | None = None, *, dry_run: bool = False) -> Result:

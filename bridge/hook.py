@@ -105,10 +105,10 @@ class post_commit(ContextDecorator):
         self.result, self.error = (None, errors[0][1]) if errors else (results[0], None)
         for table, failure in errors:
             if self._raise_errors and raised is None:
-                cause = f"The write to {table} stands, but its manifests were not updated: {failure}"
+                cause = f"The write to {table} stands, but it was not published: {failure}"
                 raise PostCommitError(cause, "Do not repeat the write. Run regenerate.") from failure
             unexpected = None if isinstance(failure, BridgeError) else failure
-            logger.error("Manifests of %s were not updated: %s", table, failure, exc_info=unexpected)
+            logger.error("The published files of %s were not updated: %s", table, failure, exc_info=unexpected)
 
 
 def _entries_of(table: TableArgument, config: "Config | str | os.PathLike[str]", options: Keywords) -> list[Options]:

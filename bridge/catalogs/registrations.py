@@ -203,7 +203,7 @@ def refuse_if_misread(registration: Registration, options: Options, after: Publi
 def _check_templates(options: Options) -> None:
     if "templates" not in options.given:
         raise Refused(
-            f"{options.name} was made with --templates, and ours would replace what those made.",
+            f"{options.name} was made with --templates, and this run would replace it using our own templates.",
             "Pass --templates again, or --templates '' to go back to ours.",
             code="templates_needed",
         )

@@ -68,7 +68,10 @@ def for_each_table(
 
 
 def _outcome(outcome: str, arguments: Namespace) -> str:
-    return "would be updated" if arguments.dry_run and outcome == "updated" else outcome
+    if outcome != "updated":
+        return outcome
+    done = {"unregister": "unregistered", "gc": "cleaned up"}.get(arguments.command, outcome)
+    return f"would be {done}" if arguments.dry_run else done
 
 
 def _regenerate(options: Options, arguments: Namespace) -> _Ending:

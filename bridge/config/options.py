@@ -346,9 +346,11 @@ def parse_options(table: TableArgument | Location, given: Mapping[str, Any], *, 
     if options.version is not None and options.timestamp is not None:
         raise UsageError("Both a version and a timestamp were given.", "Give one of them.")
     if options.pinned and options.output == options.table:
-        raise UsageError("A past snapshot would replace the table's own manifests.", "Give it a folder with --output.")
+        raise UsageError(
+            "A past version would replace what is published for the latest one.", "Give it a folder with --output."
+        )
     if options.catalog and not options.name:
-        raise UsageError("A catalog was named, but no table in it.", "Add --name DB.TABLE.")
+        raise UsageError("The table has a catalog, but no name in it.", "Add --name DB.TABLE.")
     return options
 
 

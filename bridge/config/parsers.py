@@ -95,7 +95,7 @@ def engine_url(value: object) -> str:
     if not url:
         return ""
     if not split_url(url) and not url.startswith("/"):
-        raise UsageError(f"{url!r} is no URL.", "Give the full URL, such as s3://bucket/table.")
+        raise UsageError(f"{url!r} is not a URL.", "Give the full URL, such as s3://bucket/table.")
     place = locate(url)
     scheme = url.partition(":")[0].lower() if place.scheme == "s3" else place.scheme  # s3a stays s3a
     return f"{scheme}://{place.host}{place.path}"

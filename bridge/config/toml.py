@@ -44,7 +44,7 @@ def _parse(document: dict[str, Any], base: str, overrides: Mapping[str, Any]) ->
             raise UsageError(f"Unknown key {key!r}.", remedy)
     raw_defaults = document.get("defaults", {})
     if not isinstance(raw_defaults, dict):
-        raise UsageError("defaults must be one table.", "Write [defaults], with single brackets.")
+        raise UsageError("There can be only one [defaults] section.", "Write [defaults], with single brackets.")
     # `discover = "PREFIX"` is a key of [defaults] to TOML, if it is typed below that heading.
     prefixes = [*_sections(document.get("discover", [])), *_sections(raw_defaults.pop("discover", []))]
     with _prefix_errors("[defaults]"):
@@ -78,7 +78,10 @@ def _discovery(section: Mapping[str, Any], given: Mapping[str, Any], base: str) 
     discovery.options_for("database/table")  # This raises now if the section's options are wrong.
     for key in TEMPLATED:
         if key in given and "{table}" not in str(given[key]):
-            raise UsageError(f"Every discovered table would get the same {key}.", "Put {table} in it.")
+            raise UsageError(
+                f"Every discovered table would get the same {key}.",
+                f"Put {{table}} in the {key}, or give it to one table in [[tables]].",
+            )
     return discovery
 
 

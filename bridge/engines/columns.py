@@ -58,7 +58,7 @@ def check_columns(columns: Columns, engine: Engine) -> None:
             raise _unsupported(column, engine, fault)
     if not columns.data:
         raise Refused(
-            f"{engine.title} needs at least one column that is no partition column.",
+            f"{engine.title} needs at least one column that is not a partition column.",
             "Skip fewer columns.",
             code="unsupported_column",
         )

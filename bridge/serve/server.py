@@ -44,7 +44,7 @@ def listen(address: Address) -> tuple[socket.socket, str]:
     host = address.host.strip().removeprefix("[").removesuffix("]")
     _check_tls(address)
     if not 0 <= address.port <= 65535:
-        raise UsageError(f"{address.port} is no port.", "Give a number up to 65535, or 0 for any free port.")
+        raise UsageError(f"{address.port} is not a port number.", "Give a number up to 65535, or 0 for any free port.")
     try:
         found = socket.getaddrinfo(host or None, address.port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
         family, _, _, _, place = min(found, key=lambda one: one[0] != socket.AF_INET)

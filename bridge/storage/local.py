@@ -198,7 +198,9 @@ class LocalStore:
         try:
             yield path
         except UnicodeEncodeError as error:
-            raise StorageError(f"Cannot {verb} {path}: the locale cannot spell it.", "Set PYTHONUTF8=1.") from error
+            raise StorageError(
+                f"Cannot {verb} {path}: the path has characters that the locale's encoding lacks.", "Set PYTHONUTF8=1."
+            ) from error
         except ValueError as error:  # A path from the log may hold a NUL.
             raise StorageError(f"Cannot {verb} {path!r}: {error}.") from error
         except OSError as error:

@@ -163,7 +163,7 @@ class MetastoreCatalog:
         if SLOT in existing.spec.parameters:
             if plain is None:
                 raise CatalogError(
-                    f"{name} was adopted, and is atomic now. We cannot tell what to hand back.",
+                    f"{name} was adopted and then made atomic, and we cannot tell how to turn it back into a plain table.",
                     "Run `register --no-atomic`, then `unregister`.",
                 )
             steps = self.plan(plain, ownership, options)

@@ -24,7 +24,7 @@ def check_foreign_files(store: Store, listed: Iterable[FileInfo], live_folders: 
         place = store.root.child(info.key)
         if any("/".join(names[:depth]) in live_folders for depth in range(len(names) + 1)):
             raise Refused(
-                f"Engines would read {place} as a second manifest, and show rows that it adds.",
+                f"Engines would read {place} as a second manifest, and could show extra rows.",
                 "Move it away.",
                 code="stray_file",
             )
