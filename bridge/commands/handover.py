@@ -74,7 +74,7 @@ def plan_handover(context: Context, plan: Plan) -> Plan:
     if may_retire and not obstacle:
         changes.append(f"retire the {old} files")
         text = (
-            f"This switch retires the {old} files: runs that give no format pass them over, and `gc` deletes them after"
+            f"This switch retires the {old} files. They are no longer updated, and `gc` deletes them after"
             f" --retain. If a table that was made by DDL reads them, keep them with `regenerate --format {old}`."
         )
         warnings.append(Notice(code="format_retired", text=text))

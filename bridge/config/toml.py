@@ -80,7 +80,7 @@ def _discovery(section: Mapping[str, Any], given: Mapping[str, Any], base: str) 
         if key in given and "{table}" not in str(given[key]):
             raise UsageError(
                 f"Every discovered table would get the same {key}.",
-                f"Put {{table}} in the {key}, or give it to one table in [[tables]].",
+                f"Put {{table}} in it, or give that {key} to one table in [[tables]].",
             )
     return discovery
 

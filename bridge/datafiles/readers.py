@@ -67,7 +67,8 @@ class ReadSchema(Struct, frozen=True, kw_only=True):
                 old, new = (kind.partition("(")[0] for kind in (widening.old, widening.new))
                 if (old, new) not in _WIDENINGS and old not in ("void", "char", "varchar"):
                     raise Refused(
-                        f"The column {field.name!r} went from {widening.old} to {widening.new}, which is not a type widening that we know.",
+                        f"The column {field.name!r} went from {widening.old} to {widening.new},"
+                        " which is not a type widening that we know.",
                         "Leave it out with --skip-column, or upgrade Delta Bridge.",
                         code="unknown_protocol",
                     )

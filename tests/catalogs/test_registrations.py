@@ -235,7 +235,7 @@ class TestARunThatNamesNoCatalog:
     def test_it_goes_ahead_if_the_table_is_only_behind(self, table):
         register(table.write({"id": [1], "who": [{"a": 1}], "secret": ["x"]}))
         table.write({"id": [2], "who": [{"a": 1, "b": 2}], "new": [1.5]}, schema_mode="merge")
-        assert "d.t is behind" in bridge.regenerate(table.uri, skip_column="secret").warnings[0]
+        assert "may be behind" in bridge.regenerate(table.uri, skip_column="secret").warnings[0]
 
     def test_an_atomic_table_is_never_more_than_behind(self, events, memory):
         register(events, atomic=True)

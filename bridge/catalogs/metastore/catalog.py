@@ -163,7 +163,7 @@ class MetastoreCatalog:
         if SLOT in existing.spec.parameters:
             if plain is None:
                 raise CatalogError(
-                    f"{name} was adopted and then made atomic, and we cannot tell how to turn it back into a plain table.",
+                    f"{name} was adopted and then made atomic, and we cannot tell how to hand it back.",
                     "Run `register --no-atomic`, then `unregister`.",
                 )
             steps = self.plan(plain, ownership, options)

@@ -55,7 +55,8 @@ class Partitions:
             first = by_avro_name.setdefault(column.avro_name, column)
             if first is not column:
                 raise Refused(
-                    f"The partition columns {first.field.name!r} and {column.field.name!r} would get the same name in Iceberg's manifests.",
+                    f"The partition columns {first.field.name!r} and {column.field.name!r}"
+                    " would get the same name in Iceberg's manifests.",
                     "Leave one out with --skip-column, or rename it in the table.",
                     code="unsupported_column",
                 )
