@@ -340,8 +340,8 @@ class Config:
             if discoveries_of(table, self.discoveries, even_if_excluded=True):
                 raise UsageError(f"The config excludes {typed}.", "Take it out of `exclude`.") from None
             remedy = (
-                "Give a table's location, its name, or a glob such as 'sales.*'. A table outside the config gets only"
-                f" the defaults, which are not enough: {error.cause} {error.remedy}"
+                "Give a table's location, its name, or a glob such as 'sales.*'. If you mean a table outside the"
+                f" config, [defaults] is not enough for it. {error.remedy or error.cause}"
             )
             raise UsageError(f"The config has no table at {typed}.", remedy.strip()) from None
 

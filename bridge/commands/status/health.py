@@ -99,7 +99,7 @@ class _Examination:
             findings += evidence.names_behind(self._options, published)
 
         if plan and published and published.configuration.id != plan.published.configuration.id:
-            self._warnings.append(Notice(code="table_replaced", text="The output is that of an earlier table here."))
+            self._warnings.append(Notice(code="table_replaced", text="The table was recreated since the last sync."))
             published = None
         wanted = plan.published.version if plan else self._options.version
         status = describe_published(context.publication, published, listing, wanted)

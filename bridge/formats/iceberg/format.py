@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 _DENY_DELETES = Notice(
     code="deny_deletes",
-    text="Deny engines the right to delete in the table's folder: some delete an Iceberg table's data files on"
-    " DROP TABLE, and these are Delta's. docs/protecting-files.md has the policy.",
+    text="Deny engines the right to delete in the table's folder. On DROP TABLE, some engines delete an"
+    " Iceberg table's data files, which here are the Delta table's own. docs/protecting-files.md has the policy.",
 )
 
 
