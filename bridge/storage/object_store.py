@@ -35,6 +35,7 @@ CLIENT_SETTINGS: dict[str, Any] = {
     },
 }
 _ATTEMPTS = 4
+_PART_BYTES = 16 << 20
 _NO_BUCKET = re.compile("NoSuchBucket|ContainerNotFound")
 
 
@@ -137,8 +138,10 @@ class ObjectStore(ABC):
         from tempfile import TemporaryFile
 
         def upload(path: str) -> None:
+            # An upload in parts takes at least three requests, which a file of two parts does not repay.
+            is_large = spool.seek(0, os.SEEK_END) > 2 * _PART_BYTES
             spool.seek(0)
-            self._bucket.put(path, spool, chunk_size=16 << 20, max_concurrency=4)
+            self._bucket.put(path, spool, use_multipart=is_large, chunk_size=_PART_BYTES, max_concurrency=4)
 
         # Write to disk first, so that a copy that fails half way never starts an upload.
         with TemporaryFile() as spool:
