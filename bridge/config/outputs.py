@@ -68,10 +68,20 @@ def find_collisions(tables: Iterable[Options]) -> list[tuple[Options, UsageError
     for (option, value), sharing in users.items():
         other = next((options for options in sharing if _source(options) != _source(sharing[0])), None)
         if other:
-            cause = f"{other.table} shares the {option} {value} with {sharing[0].table}."
-            error = UsageError(cause, f"Give each its own {option}, or leave one of them out.", code="collision")
+            error = _collision(sharing[0], other, option, value)
             collisions += [(options, error) for options in sharing]
     return collisions
+
+
+def _collision(first: Options, second: Options, option: str, value: str) -> UsageError:
+    if first.table != second.table:
+        cause = f"{second.table} shares the {option} {value} with {first.table}."
+        return UsageError(cause, f"Give each its own {option}, or leave one of them out.", code="collision")
+    return UsageError(
+        f"Two entries for {first.table} have the {option} {value}, but differ in format, output or version.",
+        f"Give each its own {option}, or keep just one. `exclude` takes a table out of a [[discover]] section.",
+        code="collision",
+    )
 
 
 def _source(options: Options) -> object:

@@ -40,6 +40,16 @@ def test_a_listed_table_inherits_from_the_entry_that_would_find_it(lake):
     )
 
 
+def test_two_sections_that_give_one_table_one_name_in_both_formats_are_told_how_to_choose(lake, run):
+    section = '[[discover]]\nlocation = "lake/hr"\nname = "hr.{table}"\nformat = "iceberg"\ncatalog = "thrift://memory"'
+    lake.configure(section)
+    result = run("regenerate")
+    assert (result.status, "Two entries for" in result.err, "`exclude`" in result.err) == (2, True, True)
+    lake.configure(f'exclude = "hr"\n{section}')
+    assert run("regenerate").status == 0
+    assert {str(one.name): one.format for one in bridge.load_config(lake.config)}["hr.staff"] == "iceberg"
+
+
 def test_tables_whose_names_collide_are_left_alone_and_the_others_go_on(lake, run, registered):
     Table(lake.folder / "lake/sales/eu_orders").add("Lima")
     result = run("regenerate")
