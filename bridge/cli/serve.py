@@ -67,7 +67,8 @@ def _how_to_connect(url: str, name: str, has_token: bool) -> str:
         "DuckDB": [f"ATTACH 'lake' AS lake (TYPE iceberg, ENDPOINT '{url}', {for_duckdb});"],
         "PyIceberg": [
             "from pyiceberg.catalog import load_catalog",
-            f'load_catalog("lake", type="rest", uri="{url}"{for_pyiceberg}).load_table({name!r}).scan().to_arrow()',
+            f'catalog = load_catalog("lake", type="rest", uri="{url}"{for_pyiceberg})',
+            f"rows = catalog.load_table({name!r}).scan().to_arrow_batch_reader().read_all()",
         ],
     }
     parts = ["\n    ".join([f"\n{title}:", *lines]) for title, lines in clients.items()]

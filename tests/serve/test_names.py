@@ -1,8 +1,10 @@
 """Which names a server answers for, and with which columns."""
 
 import shutil
+import textwrap
 
 import boto3
+import pyarrow as pa
 import pytest
 
 import bridge
@@ -27,6 +29,18 @@ def entry(name):
 @pytest.fixture
 def config(tmp_path):
     return tmp_path / "bridge.toml"
+
+
+def test_the_printed_python_reads_a_table_from_which_deltalake_deleted_a_row(tmp_path):
+    table = Table(tmp_path / "lake/people")
+    for ids in ([1, 2], [3]):
+        table.write(pa.table({"id": ids, "name": ["Ada"] * len(ids)}))
+    table.delta.delete("id = 1")
+    with serving(tmp_path / "lake") as server:
+        wait_until(lambda: "Ctrl-C" in server.log)
+        printed, variables = server.log.partition("PyIceberg:\n")[2].partition("\n\n")[0], {}
+        exec(textwrap.dedent(printed), variables)
+    assert sorted(variables["rows"]["id"].to_pylist()) == [2, 3]
 
 
 def test_tables_are_named_by_their_folders_and_found_when_asked_for(lake, orders, tmp_path):
