@@ -145,7 +145,7 @@ def test_spark_and_duckdb_cannot_write(serve, orders, spark, tmp_path):
         duckdb = attached_duckdb(tmp_path, server)
         for client, statements in {spark: [*WRITES, "DROP TABLE served.sales.orders PURGE"], duckdb: WRITES}.items():
             for statement in statements:
-                with pytest.raises(QueryFailed, match=r"read-only|Cannot purge"):
+                with pytest.raises(QueryFailed, match=r"read-only|Cannot purge|Server does not support endpoint"):
                     client.run(statement)
             assert sorted(client.run(QUERY)) == [[0], [1]]
         assert spark.run("SELECT count(*) FROM served.sales.orders.snapshots") == [[1]]

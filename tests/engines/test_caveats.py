@@ -62,7 +62,7 @@ def test_redshifts_views_of_two_databases_have_two_names(table):
 def test_a_change_of_type_that_is_no_widening_is_refused(table):
     changes = {"delta.typeChanges": [{"fromType": "string", "toType": "timestamp_ntz"}]}
     table.commit(protocol("typeWidening"), metadata([field("id", "long"), field("x", "timestamp_ntz", changes)]))
-    with pytest.raises(bridge.Refused, match="no widening"):
+    with pytest.raises(bridge.Refused, match="not a type widening"):
         bridge.regenerate(table.uri)
     assert bridge.regenerate(table.uri, skip_column="x").outcome == "updated"
 

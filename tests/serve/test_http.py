@@ -197,7 +197,7 @@ def test_no_request_gives_a_500(server):
         (["--token-file", "/dev/null"], 2, "one word"),
         (["--tls-cert", "/dev/null"], 2, "--tls-key"),
         (["--tls-cert", "/dev/null", "--tls-key", "/dev/null"], 2, "PEM"),
-        (["--port", "70000"], 2, "no port"),
+        (["--port", "70000"], 2, "not a port number"),
     ],
 )
 def test_it_does_not_start_unsafely(cli, lake, words, status, cause):

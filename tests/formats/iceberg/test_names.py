@@ -71,7 +71,7 @@ def test_a_column_named_like_a_hidden_one_is_refused(table, name, format_name):
 
 def test_partition_columns_with_one_name_in_avro_are_refused(table):
     table.commit(protocol(), metadata({"id": "long", "a-b": "long", "a_x2Db": "long"}, ["a-b", "a_x2Db"]))
-    with pytest.raises(bridge.Refused, match="'a-b' and 'a_x2Db' have one name"):
+    with pytest.raises(bridge.Refused, match="'a-b' and 'a_x2Db' would get the same name"):
         publish(table)
 
 
