@@ -40,7 +40,7 @@ format: .venv/quick ## Format the code
 # In an environment of its own, installed and compiled as a user's would be.
 bench: | $(BIN)/uv ## Measure against deltalake; ARGS=--update-docs records the figures
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-bench
-	$(BIN)/uv pip install --quiet --python .venv-bench --compile-bytecode --reinstall-package delta-bridge '.[serve]' --group test
+	$(BIN)/uv pip install --quiet --python .venv-bench --compile-bytecode --reinstall-package delta-bridge '.[serve,trino]' --group test
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 
 clean: ## Remove the virtual environments
