@@ -104,7 +104,7 @@ class Context(OpenFormat, frozen=True, kw_only=True):
         warnings = plan.warnings
         if self.catalog:
             definition = self.format.table_definition(plan.publication, published, None if plan.reason else before)
-            was_interrupted = own is None or any(name.key == options.name_key for name in state.notes.unsettled)
+            was_interrupted = own is None or state.notes.is_unsettled(options.name_key)
             catalog_steps, registration = plan_registration(
                 plan.publication, self.catalog, definition, published, own, was_interrupted=was_interrupted
             )

@@ -48,8 +48,7 @@ def registration_in(state: State, options: Options) -> Registration | None:
 
 def knows_name(state: State, options: Options) -> bool:
     """Tell whether the state records the run's name, or that a run on it did not finish."""
-    is_unsettled = any(name.key == options.name_key for name in state.notes.unsettled)
-    return is_unsettled or registration_in(state, options) is not None
+    return state.notes.is_unsettled(options.name_key) or registration_in(state, options) is not None
 
 
 def _is_in_glue(options: Options, opened: _Opener) -> bool:
@@ -59,7 +58,7 @@ def _is_in_glue(options: Options, opened: _Opener) -> bool:
     key = options.with_default_catalog().name_key
     for name in [options.format] if options.format and not options.may_change_format else FORMATS:
         publication, state = opened(name).publication, opened(name).state
-        if any(unsettled.key == key for unsettled in state.notes.unsettled):
+        if state.notes.is_unsettled(key):
             return True
         if state.published and any(registration.key == key for registration in state.published.registrations):
             return publication.with_defaults(state.published.options).continues(state.published)

@@ -68,10 +68,13 @@ class Notes(Struct, frozen=True, kw_only=True):
         others = [earlier for earlier in self.errors if earlier.name != error.name]
         return replace(self, errors=(error, *others)[:_MOST_ERRORS])
 
+    def is_unsettled(self, name: NameKey | None) -> bool:
+        return any(unsettled.key == name for unsettled in self.unsettled)
+
     def before_a_run(self, name: NameKey | None) -> "Notes":
         """Return what must be on record before a run publishes, in case it does not finish."""
         unsettled = self.unsettled
-        if name and all(earlier.key != name for earlier in unsettled):
+        if name and not self.is_unsettled(name):
             unsettled = (*unsettled, UnsettledName(key=name, since=time.time()))
         return replace(self, unsettled=unsettled, retirement=None)
 
