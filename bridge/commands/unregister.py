@@ -155,7 +155,7 @@ def _plan_removal(context: Context, state: State, known_as: str) -> _Plan:
         else:
             warnings.append(Notice(code="other_format", text=text))
     freeing, after = _plan_forgetting(context, state, own)
-    if not (steps or own or state.notes.unsettled):
+    if not (steps or own or state.notes.is_unsettled(context.options.name_key)):
         after = state
     return _Plan(steps=in_order([*steps, *freeing]), after=after, warnings=tuple(warnings))
 
