@@ -18,8 +18,8 @@ from bridge.publication.plan import Runner, Step
 SLOTS = ("a", "b")
 SPARE = "rebuild"
 """While a name is dropped and made again, a spare table with this suffix keeps what others have set on it."""
-HELPERS = (PHYSICAL, *SLOTS, SPARE)
-"""The tables that we make beside a name have these suffixes."""
+HELPERS = (PHYSICAL, *SLOTS, SPARE, *(f"{behind}__{SPARE}" for behind in (PHYSICAL, *SLOTS)))
+"""The tables that we make beside a name have these suffixes. A table behind a view has a spare of its own."""
 
 
 class Baseline(Struct, frozen=True, kw_only=True):

@@ -43,7 +43,7 @@ class View:
 
 def owner_of(table):
     """Return the name to which a helper table belongs. Any other table belongs to itself."""
-    return re.sub(r"__(a|b|physical|rebuild)$", "", table)
+    return re.sub(r"(__(a|b|physical))?(__rebuild)?$", "", table)
 
 
 def check_delta_is_untouched(before, after):

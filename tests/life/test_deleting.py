@@ -9,6 +9,7 @@ import bridge
 from bridge.storage.local import LocalStore
 from harness import iceberg
 from harness.actions import delete_rows
+from harness.faults import Killed
 from harness.memory_metastore import rows_of
 from harness.tables import Table
 
@@ -115,6 +116,21 @@ def test_a_name_that_was_unregistered_can_still_be_purged(events, format):
     bridge.regenerate(events.uri, format=format, **NAMED)
     bridge.unregister(events.uri, **NAMED)
     assert bridge.unregister(events.uri, purge=True, **NAMED).deleted
+
+
+def test_unregister_drops_the_spare_of_a_table_behind_the_view(events, memory, monkeypatch):
+    def kill(name):
+        raise Killed
+
+    bridge.regenerate(events.uri, atomic=True, grace=0, **NAMED)
+    bridge.regenerate(events.add("Rome").uri, **NAMED)
+    events.add("Bern", mode="overwrite", schema_mode="overwrite", partition_by=[])
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(memory, "drop", kill)
+        bridge.regenerate(events.uri, **NAMED)
+    assert memory.spec("d.t__a__rebuild")
+    assert bridge.unregister(events.uri, purge=True, **NAMED).deleted
+    assert not memory.tables
 
 
 def test_a_sync_after_half_a_purge_ends_exact(events, monkeypatch):
