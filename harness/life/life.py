@@ -345,6 +345,10 @@ class Life:
             and "skip_column =" in str(outcome.error)
         ):
             return True
+        # After a lost state, a new name can serve columns that an older name of the same files skips.
+        columns = {outcome.before.answers[one].columns for one in outcome.before.answers.keys() & {name, *others}}
+        if len(columns) > 1 and "skip_column" not in options and "skip_column =" in str(outcome.error):
+            return True
         # Two names on one set of manifests can stand in each other's way.
         return bool(others) and format != "iceberg" and outcome.error.code in ("would_leave_wrong", "sides_taken")
 
