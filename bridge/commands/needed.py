@@ -45,6 +45,8 @@ def find_unneeded(context: Context, state: State) -> Unneeded:
     """Return the files that `gc` may delete from a format that is in use."""
     publication = _publication(context, state)
     retention = publication.options.retention
+    if state.tag == ABSENT:
+        state = replace(state, notes=state.notes.after_a_loss())
 
     def find(names: Names) -> Garbage:
         now = time.time()

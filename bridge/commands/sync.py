@@ -199,8 +199,8 @@ def apply(plan: Plan, lease: Lease, progress: Progress) -> PublishedVersion:
 
     now = time.time()
     after = replace(after, retired={key: since or now for key, since in after.retired.items()})
-    has_lost_names = plan.notes.has_lost_names or lease.found.notes.has_lost_names
-    lease.commit(after, replace(plan.notes, has_lost_names=has_lost_names))
+    is_news = lease.found.notes.has_lost_names and not plan.notes.has_lost_names
+    lease.commit(after, plan.notes.after_a_loss() if is_news else plan.notes)
     logger.debug("Recorded version %d of %s", after.version, after.table)
     return after
 

@@ -101,7 +101,7 @@ class Lease:
             if self._is_free(state, waiting_since):
                 self.found = state
                 if has_files and state.tag == ABSENT:
-                    self.found = replace(state, notes=Notes(has_lost_names=True))
+                    self.found = replace(state, notes=Notes().after_a_loss())
                 self._renewed = time.monotonic()
                 with suppress(Conflict):
                     state = self._file.write(self._claimed(replace(state, notes=self._intent(self.found.notes))))

@@ -78,6 +78,10 @@ class Notes(Struct, frozen=True, kw_only=True):
             unsettled = (*unsettled, UnsettledName(key=name, since=time.time()))
         return replace(self, unsettled=unsettled, retirement=None)
 
+    def after_a_loss(self) -> "Notes":
+        """Return the notes of an output whose state was lost. Until now, some name may have served any version."""
+        return replace(self, has_lost_names=True, late_periods=((0.0, time.time()),))
+
     def after_a_sync(self) -> "Notes":
         """Return the notes once the output is exact. An error about another name stays until that name is synced."""
         others = [error for error in self.errors if error.name]

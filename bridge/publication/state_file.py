@@ -97,7 +97,7 @@ class StateFile:
             return self._decode(blob.data, blob.tag)
         except (Malformed, RecursionError, ValueError, msgspec.ValidationError) as error:
             logger.info("The state %s is damaged: %s", self.location, error)
-            return State(tag=blob.tag, notes=Notes(has_lost_names=True))
+            return State(tag=blob.tag, notes=Notes().after_a_loss())
 
     def write(self, state: State) -> State:
         """Replace the state that has `state.tag`, or raise Conflict."""

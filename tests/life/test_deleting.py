@@ -190,6 +190,26 @@ def test_gc_keeps_what_a_name_read_until_it_caught_up(events, memory, monkeypatc
     assert bridge.gc(events.uri, **NAMED).deleted
 
 
+@pytest.mark.parametrize("harm", ["lost", "damaged"])
+@pytest.mark.parametrize("is_synced_again", [False, True])
+def test_gc_keeps_what_a_late_name_read_although_the_state_is_lost(events, memory, monkeypatch, harm, is_synced_again):
+    bridge.regenerate(events.uri, format="iceberg", **NAMED)
+    location, served = pointer(memory, "d.t"), events.ids()
+    bridge.regenerate(events.add("Bern", mode="overwrite").uri)
+    stamp = days_pass(events, monkeypatch, 30)
+    bridge.regenerate(events.uri, **NAMED)
+    state = events.path / STATE_FILES["iceberg"]
+    state.unlink() if harm == "lost" else state.write_text("{")
+    if is_synced_again:
+        bridge.regenerate(events.uri, format="iceberg")
+    stamp()
+    bridge.gc(events.uri, **NAMED)
+    assert iceberg.ids_at(location) == served
+    bridge.regenerate(events.uri, **NAMED)
+    days_pass(events, monkeypatch, 8)
+    assert bridge.gc(events.uri, **NAMED).deleted
+
+
 def test_gc_keeps_the_copies_of_a_first_run_that_failed(events, monkeypatch):
     delete_rows(events, events.adds()[0], [0])
     write = LocalStore.write
