@@ -205,7 +205,9 @@ class Life:
         self._check_collection(outcome, minutes, {name})
 
     def gc_config(self, minutes):
-        current = [name for name in self.config if name in self.view.answers and self._state(name) == "current"]
+        # For the config, a name is not current while the catalog has it in another format than the config says.
+        names = [name for name in self.view.answers if self.config.get(name, "") in (None, self.view.format_of(name))]
+        current = [name for name in names if self._state(name) == "current"]
         outcome = self._run(lambda: self._run_on_config("gc", "--retain", str(minutes * 60)))
         self._check_collection(outcome, minutes, self.config.keys())
         if not (outcome.error or outcome.struck):
