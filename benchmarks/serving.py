@@ -14,7 +14,6 @@ from contextlib import closing
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.contenders import upload
 from benchmarks.logs import Log
 from benchmarks.report import Row, at_least, at_most
 from harness import servers
@@ -68,9 +67,8 @@ def serve_a_large_table(folder, minio):
 
 
 def serve_on_minio(folder, minio):
-    logs = {name: Log(folder / name, {"date": 10}).checkpointed(1000) for name in ("quick", "slow")}
-    for name, log in logs.items():
-        upload(log, f"s3://bench/served/{name}")
+    for name in ("quick", "slow"):  # With real data files, since each load looks again for one that was missing.
+        Table(f"s3://bench/served/{name}").add(*(f"City {number}" for number in range(100)))
 
     def delay(request, forward):
         time.sleep(3 if lists_a_log(request) and "slow" in request.path else 0)
