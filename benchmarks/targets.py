@@ -20,11 +20,14 @@ from harness.processes import CLI
 from harness.proxy import proxy
 from harness.tables import MANIFESTS
 
+PUBLIC_IMPORTS = 0.075
+"""The last release saved so many seconds of start-up by importing pyarrow's private modules, and we do not."""
+
 
 def full_run(title, uri, rounds, variables=None, *, charted=True):
-    """A full run must hold the speed of the last release."""
+    """A full run must hold the speed of the last release, apart from those imports."""
     ours, peer, released = against_the_peer(uri, rounds, variables)
-    checks = [beside_the_release(ours, released)]
+    checks = [beside_the_release(ours, released, bound=round(1.1 + PUBLIC_IMPORTS / released.time, 2))]
     return Row(f"Full run, {title}", ours, peer, checks, times_as_fast(ours, peer), charted)
 
 
