@@ -77,6 +77,7 @@ def serve_on_minio(folder, minio):
     with proxy(minio) as wire, serving("s3://bench/served", env=os.environ | {"AWS_ENDPOINT_URL": wire.url}) as server:
         server.wait_for_warm_up(2)
         time.sleep(2)
+        time_of_load(server, "default.quick")  # The first load of a version also reads its metadata file.
         wire.requests.clear()
         times = [time_of_load(server, "default.quick") for _ in range(100)]
         checks = [at_most(3, len(wire.requests) / len(times), "{} requests")]
