@@ -103,15 +103,16 @@ def idle_lake(folder, minio):
                 wire.requests.clear()
                 time.sleep(60)
                 minutes.append(_kinds_of(wire.requests))
-            Table("s3://lake/warehouse/db1/new").add("Oslo")
-            started = time.monotonic()
-            wait_until(lambda: "db1.new" in log.read_text(), 120)
+            for name in ("first", "second"):  # The second comes just after a search, and so waits the longest.
+                Table(f"s3://lake/warehouse/db1/{name}").add("Oslo")
+                started = time.monotonic()
+                wait_until(lambda name=name: f"db1.{name}" in log.read_text(), 120)
             found = time.monotonic() - started
     mean = {kind: number / len(minutes) for kind, number in sum(minutes, Counter()).items()}
     checks = [
         at_most(14, max(minute["LIST"] for minute in minutes), "at most {} LIST in any minute"),
         at_most(6, max(minute["Glue"] for minute in minutes), "at most {} calls to Glue"),
-        at_most(60, found, "a new table is found in {} s"),
+        at_most(60, found, "a new table is found within {} s"),
     ]
     note = ", ".join(f"{number:.3g} {kind}" for kind, number in sorted(mean.items())) + " a minute"
     yield Row("Watcher: 25 idle tables in 5 of 17 databases, and an orphan", None, None, checks, note)
