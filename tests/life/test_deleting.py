@@ -125,9 +125,10 @@ def test_unregister_drops_the_spare_of_a_table_behind_the_view(events, memory, m
     bridge.regenerate(events.uri, atomic=True, grace=0, **NAMED)
     bridge.regenerate(events.add("Rome").uri, **NAMED)
     events.add("Bern", mode="overwrite", schema_mode="overwrite", partition_by=[])
-    with monkeypatch.context() as patch, pytest.raises(Killed):
+    with monkeypatch.context() as patch:
         patch.setattr(memory, "drop", kill)
-        bridge.regenerate(events.uri, **NAMED)
+        with pytest.raises(Killed):
+            bridge.regenerate(events.uri, **NAMED)
     assert memory.spec("d.t__a__rebuild")
     assert bridge.unregister(events.uri, purge=True, **NAMED).deleted
     assert not memory.tables
