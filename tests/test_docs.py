@@ -38,7 +38,9 @@ def blocks(page):
 )
 def test_commands_and_code_run(page, bucket, name, cli, tmp_path):
     Table(f"{bucket}/events").add("Oslo", "Lima").add("Rome")
-    bridge.regenerate(f"{bucket}/events")
+    Table(f"{bucket}/warehouse/hr/staff").add("Oslo")
+    for path in ("events", "warehouse/hr/staff"):
+        bridge.regenerate(f"{bucket}/{path}")
     for kind, text in blocks(page):
         text = text.replace("s3://lake", bucket).replace("lake.events", name)
         if kind == "python":
