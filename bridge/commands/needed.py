@@ -122,7 +122,7 @@ def _publication(context: Context, state: State) -> Publication:
 
 
 def _is_in_doubt(state: State) -> bool:
-    return state.dirty or state.tag == ABSENT or state.notes.has_lost_names or bool(state.notes.unsettled)
+    return state.dirty or state.notes.has_lost_names or bool(state.notes.unsettled)
 
 
 def _recorded_names(context: Context, state: State) -> Names:
