@@ -338,18 +338,14 @@ class Life:
                 return True
             if others and isinstance(outcome.error, bridge.Refused):  # They may skip other columns.
                 return True
+        asks_for_columns = "skip_column" not in options and "skip_column =" in str(outcome.error)
         # A table that was made by DDL may read the files that the name moves to, and they may skip other columns.
         has_files = format and Path(self.uri, STATE_FILES[format]).exists()
-        if (
-            has_files
-            and format != old_format
-            and "skip_column" not in options
-            and "skip_column =" in str(outcome.error)
-        ):
+        if asks_for_columns and has_files and format != old_format:
             return True
         # After a lost state, a new name can serve columns that an older name of the same files skips.
         columns = {outcome.before.answers[one].columns for one in outcome.before.answers.keys() & {name, *others}}
-        if len(columns) > 1 and "skip_column" not in options and "skip_column =" in str(outcome.error):
+        if asks_for_columns and len(columns) > 1:
             return True
         # Two names on one set of manifests can stand in each other's way.
         return bool(others) and format != "iceberg" and outcome.error.code in ("would_leave_wrong", "sides_taken")
